@@ -1,0 +1,1 @@
+"""Train vision models in PyTorch from the files you already have."""

@@ -1,0 +1,36 @@
+"""The errors that feedline raises on purpose, and the wording they share."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class FeedlineError(ValueError):
+    """A mistake that the user can cure. The command prints the message alone and exits with 2."""
+
+
+class BadRecordError(FeedlineError):
+    """A file was read whole but cannot be decoded."""
+
+    def __init__(self, file: str, reason: str) -> None:
+        super().__init__(file, reason)
+        self.file = file
+        self.reason = reason
+
+    def __str__(self) -> str:
+        return f"{self.file}: {self.reason}"
+
+
+def suggest(word: object, choices: Iterable[str], kind: str) -> str:
+    """The end of a message about an unknown `word`: the nearest of `choices`, then the list."""
+    names = list(choices)
+    by_case = {name.lower(): name for name in names}
+    near = difflib.get_close_matches(str(word).lower(), by_case, n=1)
+    hint = f'did you mean "{by_case[near[0]]}"? The' if near else "the"
+    return f"{hint} {kind} are {listing(names)}." if names else f"there are no {kind}."
+
+
+def listing(names: Iterable[object], most: int = 24) -> str:
+    """Names joined by commas, cut short when there are more than `most`."""
+    words = [str(name) for name in names]
+    rest = f" and {len(words) - most:,} more" if len(words) > most else ""
+    return ", ".join(words[:most]) + rest

@@ -1,0 +1,1 @@
+"""Batches, workers and transfer to the device. Knows no particular task."""

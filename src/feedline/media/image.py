@@ -1,0 +1,136 @@
+"""Any image file as upright 8-bit RGB, recognised by its content."""
+
+import contextlib
+import io
+import warnings
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from PIL import ExifTags, Image, UnidentifiedImageError
+
+from feedline.errors import BadRecordError, FeedlineError
+from feedline.media import jpeg
+from feedline.media.files import read_bytes
+
+Pixels = NDArray[np.uint8]  #: [H, W, 3], RGB
+
+MAX_PIXELS = 180_000_000
+# Pillow knows many more, among them EPS, which it reads by running Ghostscript on the file.
+_FORMATS = ("PNG", "JPEG", "WEBP", "BMP", "TIFF", "GIF", "PPM", "JPEG2000", "AVIF", "HEIF")
+_HEIC_BRANDS = (b"heic", b"heix", b"hevc", b"hevx", b"heim", b"heis", b"mif1", b"msf1")
+
+
+class ImageHeader(NamedTuple):
+    """An image's size as stored, and the EXIF orientation (1 to 8) that makes it upright."""
+
+    height: int
+    width: int
+    orientation: int
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """Upright (height, width)."""
+        return (self.width, self.height) if self.orientation > 4 else (self.height, self.width)
+
+
+def read_image(file: str) -> Pixels:
+    """The whole picture. Raises `BadRecordError` if it cannot be decoded."""
+    data = read_bytes(file)
+    header = parse_header(data, file)
+    return np.require(upright(decode(data, file), header.orientation), requirements="CW")
+
+
+def read_header(file: str) -> ImageHeader:
+    """Size and orientation, without decoding. Raises `BadRecordError` if it is no image."""
+    return parse_header(read_bytes(file), file)
+
+
+def parse_header(data: bytes, file: str) -> ImageHeader:
+    if found := jpeg.read_header(data):
+        header = ImageHeader(found.height, found.width, found.orientation)
+    else:
+        with _opened(data, file) as image:
+            header = ImageHeader(image.height, image.width, _orientation(image))
+    if not 0 < header.height * header.width <= MAX_PIXELS:
+        raise BadRecordError(
+            file,
+            f"it is {header.width} × {header.height} pixels; "
+            f"an image may have from 1 to {MAX_PIXELS:,}",
+        )
+    return header
+
+
+def decode(data: bytes, file: str, scale: int = 1) -> Pixels:
+    """The picture as stored. A JPEG, and only a JPEG, may be decoded at 1/2, 1/4 or 1/8."""
+    if header := jpeg.read_header(data):
+        with _blaming(file):
+            return jpeg.decode(data, header, scale)
+    with _opened(data, file) as image:
+        return _to_rgb(image)
+
+
+def upright(pixels: Pixels, orientation: int) -> Pixels:
+    """Undo an EXIF orientation."""
+    if orientation > 4:
+        pixels = cv2.transpose(pixels)  # type: ignore[assignment]
+    axis = {2: 1, 3: -1, 4: 0, 6: 1, 7: -1, 8: 0}.get(orientation)
+    return pixels if axis is None else cv2.flip(pixels, axis)  # type: ignore[return-value]
+
+
+@contextlib.contextmanager
+def _blaming(file: str) -> Iterator[None]:
+    """Decoders raise all kinds of errors on damaged bytes, and each means a bad record."""
+    try:
+        yield
+    except (MemoryError, FeedlineError):
+        raise
+    except UnidentifiedImageError as error:
+        raise BadRecordError(file, "it is not an image") from error
+    except Exception as error:
+        raise BadRecordError(file, f"it cannot be decoded ({error})") from error
+
+
+@contextlib.contextmanager
+def _opened(data: bytes, file: str) -> Iterator[Image.Image]:
+    if not data:
+        raise BadRecordError(file, "it is empty")
+    if data[4:8] == b"ftyp" and data[8:12] in _HEIC_BRANDS and b"avif" not in data[:64]:
+        _enable_heic(file)
+    Image.init()
+    with _blaming(file), warnings.catch_warnings(action="ignore"):  # of size, and of broken EXIF
+        yield Image.open(io.BytesIO(data), formats=[f for f in _FORMATS if f in Image.OPEN])
+
+
+def _enable_heic(file: str) -> None:
+    try:
+        import pillow_heif
+    except ImportError:
+        raise FeedlineError(
+            f"{file} is a HEIC image, which needs a decoder: pip install pillow-heif"
+        ) from None
+    pillow_heif.register_heif_opener()
+
+
+def _orientation(image: Image.Image) -> int:
+    if image.format == "TIFF":  # Pillow turns these itself
+        return 1
+    # The base method, because PNG's own decodes the picture to look for EXIF data after it.
+    orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)
+    return orientation if orientation in range(1, 9) else 1
+
+
+def _to_rgb(image: Image.Image) -> Pixels:
+    if image.mode.startswith("I") or image.mode == "F":  # `convert` would clip these to white
+        values = np.asarray(image)
+        white = 65535 if image.mode != "F" else 1 if values.max() <= 1 else 255
+        grey = np.rint(np.nan_to_num(values * np.float32(255 / white)).clip(0, 255))
+        if "transparency" in image.info:
+            grey[values == image.info["transparency"]] = 255
+        return np.repeat(grey.astype(np.uint8)[..., None], 3, axis=2)
+    if image.has_transparency_data:
+        paper = Image.new("RGBA", image.size, "white")
+        image = Image.alpha_composite(paper, image.convert("RGBA"))
+    return np.asarray(image.convert("RGB"))

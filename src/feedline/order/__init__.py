@@ -1,0 +1,1 @@
+"""Step to stage to source, record and seed. Integer arithmetic; no I/O and no torch."""

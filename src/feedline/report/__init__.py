@@ -1,0 +1,1 @@
+"""Pictures of batches, plots and the run's page."""

@@ -1,0 +1,72 @@
+"""The table of layouts, and opening a path as one of them."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from feedline.errors import FeedlineError, listing, suggest
+from feedline.sources.class_folders import ClassFolders
+from feedline.sources.listing import split_name
+from feedline.sources.source import Kind, Layout
+
+# Recognition tries them in this order, so the less particular ones come last.
+LAYOUTS: dict[str, type[Layout[Any]]] = {
+    "folders": ClassFolders,
+}
+
+
+def open_source(
+    path: str | os.PathLike[str],
+    split: str | None = None,
+    *,
+    format: str | None = None,
+    **options: Any,
+) -> Layout[Any]:
+    """Open a dataset as it lies on disk: `len(source)`, `source.classes`, `source[0]`.
+
+    The layout is recognised from the files unless `format` names it. Without `split`, a dataset
+    that has splits gives its training split, and any other is taken whole.
+    """
+    path = Path(path).expanduser().absolute()
+    return open_split(find_layout(path, format), path, split, "train", options)
+
+
+def find_layout(
+    path: Path, format: str | None = None, kind: Kind | None = None
+) -> type[Layout[Any]]:
+    """The layout that `format` names, or else the first of this `kind` that fits the files."""
+    if not path.exists():
+        raise FeedlineError(f"{path} does not exist.")
+    layouts = {name: each for name, each in LAYOUTS.items() if kind in (None, each.kind)}
+    if format is not None:
+        if format not in layouts:
+            raise FeedlineError(
+                f'format "{format}" cannot be used here; {suggest(format, layouts, "formats")}'
+            )
+        return layouts[format]
+    for layout in layouts.values():
+        if layout.recognises(path):
+            return layout
+    known = "".join(f"\n  {name}: {layout.looks_like}" for name, layout in layouts.items())
+    raise FeedlineError(f"{path} is in none of the layouts that can be used here:{known}")
+
+
+def open_split(
+    layout: type[Layout[Any]], path: Path, split: str | None, default: str, options: dict[str, Any]
+) -> Layout[Any]:
+    """Open `split`. If that is None: `default`, or the whole of a dataset without splits."""
+    for option in options.keys() - set(layout.options):
+        raise FeedlineError(f'"{option}" does not apply to {path}, which is {layout.looks_like}.')
+    splits = layout.splits(path)
+    if split is None and not splits:
+        return layout(path, None, **options)
+    wanted = split_name(split or default)
+    if wanted in splits:
+        return layout(path, wanted, **options)
+    if not splits:
+        cure = "It has no splits; leave `split` out to take it whole."
+    elif wanted == "val" and "test" in splits:
+        cure = "Validate on `split: test`, or give the training source a `holdout`."
+    else:
+        cure = f"Its splits are {listing(splits)}; name one with `split`."
+    raise FeedlineError(f'{path} has no split "{split or default}". {cure}')

@@ -1,0 +1,74 @@
+"""What every dataset layout provides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+R = TypeVar("R")
+Kind = Literal["labels", "boxes", "videos", "scenes"]
+
+
+class Note(NamedTuple):
+    """Something in the data that was left out or mended. The log counts them by `kind`."""
+
+    kind: str  #: reads well after a count: "boxes without area left out"
+    file: str
+    line: int | None = None
+    detail: str = ""
+
+
+class Source(ABC, Generic[R]):
+    """The records of one split, numbered in the order of their ids. Must be picklable."""
+
+    #: Paths under the source: `/`-separated, NFC, unique and sorted by code point.
+    ids: Sequence[str]
+    classes: Sequence[str] = ()
+    notes: Sequence[Note] = ()
+    #: [len], each record's class, where a record has exactly one.
+    labels: NDArray[np.integer] | None = None
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @abstractmethod
+    def __getitem__(self, index: int) -> R:
+        """The record, without decoding anything yet."""
+
+    def __iter__(self) -> Iterator[R]:
+        return (self[index] for index in range(len(self)))
+
+    @abstractmethod
+    def file(self, index: int) -> str | None:
+        """The absolute path of the record's image, video or folder, if it has one."""
+
+    def annotations(self) -> Sequence[NDArray[Any]]:
+        """Arrays that change when the annotations do, but not when the data is moved."""
+        return () if self.labels is None else (self.labels,)
+
+
+class Layout(Source[R]):
+    """A source that reads one arrangement of files on disk."""
+
+    kind: ClassVar[Kind]
+    #: How the layout looks, for the message about data that was not recognised.
+    looks_like: ClassVar[str]
+    #: The keys of a plan's source that `__init__` takes as keyword arguments.
+    options: ClassVar[tuple[str, ...]] = ()
+
+    @abstractmethod
+    def __init__(self, path: Path, split: str | None, **options: Any) -> None:
+        """Open `split`, one of `splits(path)`, or everything if None. `path` is absolute."""
+
+    @classmethod
+    @abstractmethod
+    def recognises(cls, path: Path) -> bool:
+        """Whether the file or folder looks like this layout. Quick, also on a huge dataset."""
+
+    @classmethod
+    @abstractmethod
+    def splits(cls, path: Path) -> list[str]:
+        """The splits that are there, by `listing.split_name`; none if the data is one whole."""

@@ -1,0 +1,1 @@
+"""What feedline needs from the machine: limits, shared memory, ranks and the user's code."""

@@ -1,0 +1,72 @@
+"""Memory that several processes map at once, and that goes when the last of them does."""
+
+import contextlib
+import mmap
+import os
+import sys
+import tempfile
+import threading
+import weakref
+from collections.abc import Iterator
+from multiprocessing import shared_memory
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+# On Linux the memory is a memfd. It has no name to leave behind after a kill, and it does not
+# count against /dev/shm, which Docker limits to 64 MB. Other systems get named shared memory.
+ANONYMOUS = sys.platform == "linux"
+
+
+class SharedBlock:
+    """`size` zeroed bytes. Pages cost nothing until they are first written.
+
+    Another process maps the same bytes by unpickling the block, or from its `address`, while the
+    process that gave the address still holds it.
+    """
+
+    def __init__(self, size: int, address: str | None = None) -> None:
+        self.size = size
+        self._threads = threading.Lock()
+        self._fd: int | None = None
+        if address.startswith("/proc/") if address else ANONYMOUS:
+            self._fd = os.open(address, os.O_RDWR) if address else os.memfd_create("feedline")
+            weakref.finalize(self, os.close, self._fd)
+            os.ftruncate(self._fd, size)
+            self.buffer = mmap.mmap(self._fd, size)
+        else:
+            named = shared_memory.SharedMemory(address, create=address is None, size=size)
+            # Arrays may outlive the block, so the mapping must not be closed along with `named`.
+            self.buffer, named._mmap = named._mmap, None  # type: ignore[attr-defined]
+            self._named = named
+            self._lock_file = Path(tempfile.gettempdir(), f"feedline-{named.name}.lock")
+            if address is None:
+                weakref.finalize(self, _unlink, named, self._lock_file, os.getpid())
+
+    @property
+    def address(self) -> str:
+        return self._named.name if self._fd is None else f"/proc/{os.getpid()}/fd/{self._fd}"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SharedBlock, (self.size, self.address)
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """Exclude other threads and processes. A holder that is killed lets go."""
+        with self._threads:
+            if self._fd is None:
+                with filelock.FileLock(self._lock_file):
+                    yield
+                return
+            os.lockf(self._fd, os.F_LOCK, 0)
+            try:
+                yield
+            finally:
+                os.lockf(self._fd, os.F_ULOCK, 0)
+
+
+def _unlink(named: shared_memory.SharedMemory, lock_file: Path, creator: int) -> None:
+    if os.getpid() == creator:
+        named.unlink()
+        lock_file.unlink(missing_ok=True)

@@ -1,0 +1,1 @@
+"""The model side of each task: loss, metrics and prediction."""

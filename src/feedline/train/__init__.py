@@ -1,0 +1,1 @@
+"""The loop, optimizers, schedules, checkpoints, ranks and the run's folder."""

@@ -1,0 +1,1 @@
+"""Drawing parameters, composing geometry and rendering."""

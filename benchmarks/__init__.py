@@ -1,0 +1,1 @@
+"""Measurements of feedline beside its peers. Run each as `python -m benchmarks.NAME`."""

@@ -1,0 +1,117 @@
+"""The data that benchmarks read: real datasets, and photos that are made once and kept."""
+
+import functools
+import json
+import os
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps
+
+REAL = Path(os.environ.get("FEEDLINE_TEST_DATA", "../shared/data")).resolve()
+GENERATED = Path(tempfile.gettempdir()) / "feedline-benchmarks"
+COCO_ANNOTATIONS = "annotations/instances_train2017.json"
+
+
+def real(name: str) -> Path:
+    if not (REAL / name).is_dir():
+        sys.exit(f"{REAL / name} is missing; set FEEDLINE_TEST_DATA to the folder that holds it.")
+    return REAL / name
+
+
+def photos(root: str | Path) -> list[Path]:
+    """The training photos of a dataset of class folders."""
+    return sorted(Path(root).glob("train/*/*.jpg"))
+
+
+def generated(fill: Callable[[Path], None]) -> Callable[[], Path]:
+    """Turn a function that fills a folder into one that returns the folder, filled once."""
+
+    @functools.wraps(fill)
+    def folder() -> Path:
+        path = GENERATED / fill.__name__
+        if not path.exists():
+            GENERATED.mkdir(exist_ok=True)
+            partial = Path(tempfile.mkdtemp(dir=GENERATED))
+            fill(partial)
+            partial.rename(path)
+        return path
+
+    return folder
+
+
+@generated
+def imagenet_sized(folder: Path) -> None:
+    """The flowers at 500 × 375 and about 110 KB."""
+    for file in photos(real("flowers")):
+        image = ImageOps.fit(Image.open(file), (500, 375))
+        _save(image, folder / "train" / file.parent.name / file.name, quality=96, subsampling=0)
+
+
+@generated
+def twelve_megapixels(folder: Path) -> None:
+    """Fifteen flowers at 4000 × 3000, with enough grain to weigh what a phone's photos do."""
+    grain = np.random.default_rng(0).normal(0, 5, (3000, 4000, 1)).round().astype(np.int16)
+    for file in photos(real("flowers"))[::14]:
+        pixels = np.asarray(ImageOps.fit(Image.open(file), (4000, 3000))) + grain
+        image = Image.fromarray(pixels.clip(0, 255).astype(np.uint8))
+        _save(image, folder / "train" / file.parent.name / file.name, quality=92)
+
+
+@generated
+def synthetic_classes(folder: Path) -> None:
+    """A stand-in for `imagenet_sized` that needs no real data."""
+    rng = np.random.default_rng(0)
+    for index in range(200):
+        file = folder / f"train/class{index % 5}/{index}.jpg"
+        _save(_texture(rng, 500, 375), file, quality=95, subsampling=0)
+
+
+@generated
+def synthetic_boxes(folder: Path) -> None:
+    """A stand-in for COCO: photos of 640 × 480 with seven boxes each, in 80 classes."""
+    rng = np.random.default_rng(0)
+    images = [{"id": i, "file_name": f"{i}.jpg", "width": 640, "height": 480} for i in range(100)]
+    boxes: list[dict[str, object]] = []
+    for index, image in enumerate(images):
+        _save(_texture(rng, 640, 480), folder / f"train2017/{image['file_name']}", quality=92)
+        for box in rng.integers([0, 0, 20, 20, 1], [400, 280, 240, 200, 81], (7, 5)).tolist():
+            where = {"bbox": box[:4], "area": box[2] * box[3], "iscrowd": 0}
+            boxes.append({"id": len(boxes) + 1, "image_id": index, "category_id": box[4], **where})
+    categories = [{"id": i, "name": f"class{i}"} for i in range(1, 81)]
+    (folder / "annotations").mkdir()
+    content = {"images": images, "annotations": boxes, "categories": categories}
+    (folder / COCO_ANNOTATIONS).write_text(json.dumps(content))
+
+
+def coco_records(root: str | Path) -> list[tuple[Path, list[list[float]]]]:
+    """Each training photo, with a row of (x0, y0, x1, y1, class) for each of its boxes."""
+    content = json.loads(Path(root, COCO_ANNOTATIONS).read_text())
+    classes = {category["id"]: index for index, category in enumerate(content["categories"])}
+    records: dict[int, tuple[Path, list[list[float]]]] = {
+        image["id"]: (Path(root, "train2017", image["file_name"]), [])
+        for image in content["images"]
+    }
+    for box in content["annotations"]:
+        if not box["iscrowd"]:
+            x, y, w, h = box["bbox"]
+            records[box["image_id"]][1].append([x, y, x + w, y + h, classes[box["category_id"]]])
+    return list(records.values())
+
+
+def _texture(rng: np.random.Generator, width: int, height: int) -> Image.Image:
+    """Noise at several scales, which costs a JPEG decoder about what a photograph does."""
+    pixels = np.full((height, width, 3), 128.0, np.float32)
+    for cell, strength in ((64, 0.6), (12, 0.25), (2, 0.12)):
+        noise = rng.integers(0, 256, (height // cell, width // cell, 3), np.uint8)
+        layer = Image.fromarray(noise).resize((width, height), Image.Resampling.BILINEAR)
+        pixels += strength * (np.asarray(layer, np.float32) - 128)
+    return Image.fromarray(pixels.clip(0, 255).astype(np.uint8))
+
+
+def _save(image: Image.Image, file: Path, **options: int) -> None:
+    file.parent.mkdir(parents=True, exist_ok=True)
+    image.save(file, **options)

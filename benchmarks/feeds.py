@@ -1,0 +1,46 @@
+"""feedline's side of each work, through its public interface."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import feedline as fl
+from benchmarks.peers import clips, crops, mosaics
+from benchmarks.timing import WORKERS, Feed, delivered
+
+CACHE = "4GB"
+STAGES: dict[str, dict[str, Any]] = {
+    "classify": {"size": (crops.SIDE, crops.SIDE), "transforms": ["random_resized_crop", "flip"]},
+    "detect": {"size": mosaics.SIZE, "transforms": ["mosaic", "affine", "mixup", "hsv", "flip"]},
+    "inpaint": {
+        "size": clips.SIZE,
+        "transforms": [{"clip": {"frames": clips.FRAMES, "sampling": "consecutive"}}, "resize"],
+    },
+}
+
+
+def plan(task: str, root: str | Path, batch_size: int, **stage: Any) -> fl.Plan:
+    """A plan of the task's work, too long to run out, with epochs as long as a real dataset's."""
+    return fl.Plan(
+        task=task,
+        batch_size=batch_size,
+        train=[{"path": str(root), "repeat": 10_000}],
+        stages=[{"steps": 10**7, **STAGES[task], **stage}],
+    )
+
+
+def batches(loader: fl.Loader) -> Iterator[Any]:
+    """The batches of one epoch after another."""
+    while loader.steps is None or loader.step < loader.steps:
+        yield from loader
+
+
+def planned(task: str, root: str, batch_size: int, cache: bool) -> Feed:
+    work = plan(task, root, batch_size)
+    with fl.Loader(work, workers=WORKERS, cache=CACHE if cache else 0) as loader:
+        yield from delivered((batch.images for batch in batches(loader)), STAGES[task]["size"])
+
+
+def drop_in(root: str, batch_size: int) -> Feed:
+    with fl.Loader(crops.PillowPhotos(root), batch_size=batch_size, workers=WORKERS) as loader:
+        yield from crops.feed_of(batches(loader))

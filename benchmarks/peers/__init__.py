@@ -1,0 +1,1 @@
+"""What feedline is measured against. Nothing here imports feedline."""

@@ -45,6 +45,7 @@ def rate(
 
 def settle(measure: Callable[[], float]) -> None:
     """Call `measure` until the rate it returns stops rising, as it does once a cache is full."""
-    previous = 0.0
-    while (current := measure()) > 1.05 * previous:
-        previous = current
+    best, idle = 0.0, 0
+    while idle < 4:  # one slow turn may be chance
+        current = measure()
+        best, idle = (current, 0) if current > 1.05 * best else (best, idle + 1)

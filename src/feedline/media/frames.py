@@ -1,0 +1,114 @@
+"""A sequence of pictures read by number, and its simplest kind: one image file per frame."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from feedline.media import image, jpeg
+from feedline.media.cache import PixelCache
+from feedline.media.files import file_key, read_bytes
+from feedline.media.image import Pixels
+from feedline.order.hashing import fold, key_of
+
+Size = tuple[int, int]  #: (height, width)
+Indices = Sequence[int] | NDArray[np.integer]
+
+# A JPEG's reduced scales are sharper than a bilinear resize, so they leave it this much to do.
+_HEADROOM = 1.5
+
+
+class Frames(ABC):
+    """Frames of one `size`. Any method raises `BadRecordError` if a file cannot be decoded."""
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def size(self) -> Size:
+        """Upright (height, width)."""
+
+    @abstractmethod
+    def read(self, indices: Indices, size: Size, cache: PixelCache | None = None) -> list[Pixels]:
+        """Whole frames stretched to `size`, antialiased. The cache changes no byte of them.
+
+        Do not write to the arrays: they may be the cache's own, and repeats may share one.
+        """
+
+    def frames(self, indices: Indices) -> NDArray[np.uint8]:
+        """[T, H, W, 3], RGB, upright. Any order, with repeats; negative ones count from the end."""
+        frames = self.read(indices, self.size)
+        return np.stack(frames) if frames else np.empty((0, *self.size, 3), np.uint8)
+
+
+class ImageFrames(Frames):
+    """Image files, which take the size of the first. `turn` says whether EXIF orientation holds."""
+
+    def __init__(self, files: Sequence[str], turn: bool = True) -> None:
+        self.files = files
+        self._turn = turn
+
+    def __len__(self) -> int:
+        return len(self.files)
+
+    @cached_property
+    def size(self) -> Size:
+        header = image.read_header(self.files[0])
+        return header.size if self._turn else (header.height, header.width)
+
+    def read(self, indices: Indices, size: Size, cache: PixelCache | None = None) -> list[Pixels]:
+        salt = key_of("frame", *size, self._turn)
+        decode = partial(_decode, size=size, turn=self._turn)
+        files = [self.files[at] for at in checked(indices, len(self))]
+        return [cached(cache, file, salt, decode) for file in files]
+
+
+def checked(indices: Indices, length: int) -> list[int]:
+    """Plain frame numbers, with negative ones counted from the end."""
+    frames = range(length)
+    try:
+        return [frames[at] for at in indices]
+    except IndexError:
+        raise IndexError(f"there are {length} frames, so not all of {indices} exist") from None
+
+
+def cached(
+    cache: PixelCache | None, file: str, salt: int, read: Callable[[str], NDArray[Any]]
+) -> NDArray[Any]:
+    """`read(file)`, through the cache. `salt` tells apart the arrays that one file gives."""
+    if cache is None:
+        return read(file)
+    key = fold(file_key(file), salt) or 1
+    if (array := cache.get(key)) is None:
+        cache.put(key, array := read(file))
+    return array
+
+
+def _decode(file: str, size: Size, turn: bool) -> Pixels:
+    data = read_bytes(file)
+    header = image.parse_header(data, file)
+    stored = header.size if turn else (header.height, header.width)
+    scale = _jpeg_scale(stored, size) if jpeg.read_header(data) else 1
+    pixels = image.upright(image.decode(data, file, scale), header.orientation if turn else 1)
+    return pixels if pixels.shape[:2] == tuple(size) else _resize(pixels, size)
+
+
+def _jpeg_scale(stored: Size, size: Size) -> int:
+    """The strongest reduction that divides both sides; any other would pad the picture."""
+    sides = list(zip(stored, size, strict=True))
+    for scale in (8, 4, 2):
+        if all(side % scale == 0 and side >= scale * _HEADROOM * out for side, out in sides):
+            return scale
+    return 1
+
+
+def _resize(pixels: Pixels, size: Size) -> Pixels:
+    import torch
+
+    planes = torch.from_numpy(np.require(pixels, requirements=("C", "W")))[None].permute(0, 3, 1, 2)
+    planes = torch.nn.functional.interpolate(planes, size, mode="bilinear", antialias=True)
+    return np.ascontiguousarray(planes[0].permute(1, 2, 0).numpy())

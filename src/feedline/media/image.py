@@ -4,6 +4,7 @@ import contextlib
 import io
 import warnings
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import cv2
@@ -13,11 +14,12 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 
 from feedline.errors import BadRecordError, FeedlineError
 from feedline.media import jpeg
-from feedline.media.files import read_bytes
+from feedline.media.files import read_bytes, retrying
 
 Pixels = NDArray[np.uint8]  #: [H, W, 3], RGB
 
 MAX_PIXELS = 180_000_000
+_HEADER_BYTES = (4096, 131_072)  # enough for most files, and for a camera's EXIF thumbnail
 # Pillow knows many more, among them EPS, which it reads by running Ghostscript on the file.
 _FORMATS = ("PNG", "JPEG", "WEBP", "BMP", "TIFF", "GIF", "PPM", "JPEG2000", "AVIF", "HEIF")
 _HEIC_BRANDS = (b"heic", b"heix", b"hevc", b"hevx", b"heim", b"heis", b"mif1", b"msf1")
@@ -45,7 +47,18 @@ def read_image(file: str) -> Pixels:
 
 def read_header(file: str) -> ImageHeader:
     """Size and orientation, without decoding. Raises `BadRecordError` if it is no image."""
+    for size in _HEADER_BYTES:
+        start = retrying(partial(_read_start, size), file)
+        # Other formats may keep their orientation after the pixels.
+        if jpeg.read_header(start) or (start.startswith(b"\x89PNG") and b"IDAT" in start):
+            with contextlib.suppress(BadRecordError):
+                return parse_header(start, file)
     return parse_header(read_bytes(file), file)
+
+
+def _read_start(size: int, file: str) -> bytes:
+    with open(file, "rb", buffering=0) as stream:
+        return stream.read(size)
 
 
 def parse_header(data: bytes, file: str) -> ImageHeader:
@@ -87,6 +100,8 @@ def _blaming(file: str) -> Iterator[None]:
         yield
     except (MemoryError, FeedlineError):
         raise
+    except Image.DecompressionBombError as error:
+        raise BadRecordError(file, f"it has too many pixels ({error})") from error
     except UnidentifiedImageError as error:
         raise BadRecordError(file, "it is not an image") from error
     except Exception as error:

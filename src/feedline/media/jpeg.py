@@ -11,6 +11,11 @@ from numpy.typing import NDArray
 _START_OF_FRAME = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 _START_OF_SCAN, _EXIF = 0xDA, 0xE1
 _MARKER = re.compile(rb"\xff[\xc0-\xcf\xda-\xfe]")  # those that a length follows
+# Coded data, with every restart marker for a decoder that is waiting for one.
+_FILLINGS = [
+    b"".join(noise + bytes([0xFF, restart]) for restart in range(0xD0, 0xD8)) + noise
+    for noise in (bytes(range(0x55, 0xFF)) * 4, bytes(range(0xFA, 0, -1)) * 4)
+]
 
 
 class Header(NamedTuple):
@@ -86,14 +91,16 @@ def _decode_leniently(data: bytes, scale: int) -> NDArray[np.uint8]:
 def _require_every_row(data: bytes, header: Header) -> None:
     """Raise if the picture needs more bytes than the file has.
 
-    Decoders fill missing rows with grey and only warn, as they do about harmless flaws. So put two
-    different fillings where the data ends: the pictures differ exactly if the decoder used them.
+    Decoders fill missing rows with grey and only warn, as they do about harmless flaws. So put
+    different fillings where the data ends: the pictures differ only if the decoder used them.
     """
     end = data.find(b"\xff\xd9", header.scan)
     whole = data[:end] if end >= 0 else data.removesuffix(b"\xff")
-    one, other = (
-        _decode_leniently(whole + filling + b"\xff\xd9", 1)
-        for filling in (b"", bytes(range(1, 255)) * 8)
-    )
-    if not np.array_equal(one, other):
-        raise ValueError("it is cut short")
+    plain = _decode_leniently(whole + b"\xff\xd9", 1)
+    for filling in _FILLINGS:
+        if not np.array_equal(plain, _decode_leniently(whole + filling + b"\xff\xd9", 1)):
+            raise ValueError("it is cut short")
+
+
+def decode_region(data: bytes, scale: int, region: tuple[int, int, int, int]) -> NDArray[np.uint8] | None:
+    return None

@@ -11,6 +11,7 @@ import mmap
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, overload
 
@@ -22,7 +23,7 @@ from feedline.errors import FeedlineError
 from feedline.order.hashing import key_of
 from feedline.system.machine import cache_folder
 
-FORMAT = 1  # raise it whenever a reader would now pack the same files differently
+FORMAT = 2  # raise it whenever a reader would now pack the same files differently
 MAP_FROM = 1 << 20  # bytes; a mapping costs a file descriptor, so small indexes are just read
 SETTLED = 2.0  # seconds; some disks give two edits within this time the same timestamp
 
@@ -86,8 +87,8 @@ class Strings(Sequence[str]):
         return str(self._text[self._starts[at] : self._starts[at + 1]], "utf-8", "surrogatepass")
 
     def __iter__(self) -> Iterator[str]:
-        text, starts = bytes(self._text), self._starts
-        for start, end in zip(starts, starts[1:], strict=False):
+        text = bytes(self._text)
+        for start, end in pairwise(self._starts):
             yield text[start:end].decode("utf-8", "surrogatepass")
 
 
@@ -99,13 +100,16 @@ class Watch:
 
     def __init__(self) -> None:
         self.stamps: dict[str, tuple[int, int, int]] = {}
+        self._began = time.time()
 
     def __call__(self, path: str | Path) -> None:
-        self.stamps.setdefault(str(path), _stamp(str(path)))
+        if str(path) not in self.stamps:
+            self.stamps[str(path)] = _stamp(str(path))
 
     def settled(self) -> bool:
-        now = time.time()
-        return all(abs(now - modified / 1e9) > SETTLED for _, modified, _ in self.stamps.values())
+        """Whether any further edit would show, because nothing was edited around the scan."""
+        first, last = self._began - SETTLED, time.time() + SETTLED
+        return not any(first <= modified / 1e9 <= last for _, modified, _ in self.stamps.values())
 
 
 def stored_index(identity: Iterable[object], scan: Callable[[Watch], Index]) -> Index:
@@ -136,7 +140,7 @@ def stored_index(identity: Iterable[object], scan: Callable[[Watch], Index]) -> 
 def _stamp(path: str) -> tuple[int, int, int]:
     try:
         stat = os.stat(path)
-    except OSError:
+    except (OSError, ValueError):  # the second for a name that no file can have
         return (-1, 0, 0)
     return (stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
 

@@ -6,12 +6,30 @@ from typing import Any
 
 from feedline.errors import FeedlineError, listing, suggest
 from feedline.sources.class_folders import ClassFolders
+from feedline.sources.coco import Coco
+from feedline.sources.colmap import Colmap
+from feedline.sources.csv_table import CsvTable
 from feedline.sources.listing import split_name
+from feedline.sources.lyra import Lyra
+from feedline.sources.nerf import Nerf
+from feedline.sources.realestate import RealEstate
 from feedline.sources.source import Kind, Layout
+from feedline.sources.videos import Videos
+from feedline.sources.voc import Voc
+from feedline.sources.yolo import Yolo
 
 # Recognition tries them in this order, so the less particular ones come last.
 LAYOUTS: dict[str, type[Layout[Any]]] = {
+    "coco": Coco,
+    "yolo": Yolo,
+    "voc": Voc,
+    "lyra": Lyra,
+    "nerf": Nerf,
+    "colmap": Colmap,
+    "realestate10k": RealEstate,
+    "csv": CsvTable,
     "folders": ClassFolders,
+    "videos": Videos,
 }
 
 

@@ -1,0 +1,93 @@
+"""What the layouts of still images share: records that live in an index."""
+
+import json
+import os
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from feedline.sources.index import Index
+from feedline.sources.listing import clean_name
+from feedline.sources.record import Record
+from feedline.sources.source import Layout, Note
+
+
+class PackedLayout(Layout[Record]):
+    """Reads what `pack` made. A pickled copy holds the index and nothing taken out of it."""
+
+    def _attach(self, index: Index) -> None:
+        self._index = index
+        self._files = index.strings("files")
+        self.ids = index.strings("ids")
+        self.classes = index.facts["classes"]
+
+    def __getstate__(self) -> Index:
+        return self._index
+
+    def __setstate__(self, index: Index) -> None:
+        self._attach(index)
+
+    @cached_property
+    def notes(self) -> Sequence[Note]:  # type: ignore[override]
+        return [Note(*json.loads(note)) for note in self._index.strings("notes")]
+
+    def file(self, index: int) -> str:
+        return os.path.join(self._index.facts["root"], self._files[index])
+
+
+class LabelLayout(PackedLayout):
+    """Images with one class each. Reads what `pack_labels` made."""
+
+    kind = "labels"
+
+    def _attach(self, index: Index) -> None:
+        super()._attach(index)
+        self.labels: NDArray[np.integer] = index["labels"]
+
+    def __getitem__(self, index: int) -> Record:
+        return Record(self.ids[index], file=self.file(index), label=int(self.labels[index]))
+
+
+def record_id(root: Path, file: str) -> str:
+    inside = file.removeprefix(f"{root}{os.sep}")
+    return clean_name(inside if inside != file else os.path.relpath(file, root)).replace(
+        os.sep, "/"
+    )
+
+
+def class_order(names: Iterable[str], known: Sequence[str]) -> list[str]:
+    """`known`, the training split's classes, keep their numbers; other names follow, sorted."""
+    return [*known, *sorted(set(names) - set(known))]
+
+
+def pack(
+    root: Path,
+    files: Sequence[str],
+    classes: Sequence[str],
+    notes: Iterable[Note],
+    **columns: NDArray[Any],
+) -> Index:
+    """An index of `files`, which are absolute and in the order of their `record_id`."""
+    prefix = f"{root}{os.sep}"
+    return Index(
+        {"root": str(root), "classes": list(classes)},
+        ids=[record_id(root, file) for file in files],
+        files=[file.removeprefix(prefix) for file in files],
+        notes=[json.dumps(n) for n in sorted(notes, key=lambda n: (n.kind, n.file, n.line or 0))],
+        **columns,
+    )
+
+
+def pack_labels(
+    root: Path, class_of: dict[str, str], known: Sequence[str], notes: Iterable[Note]
+) -> Index:
+    """An index of the files in `class_of`, numbering the classes by `class_order`."""
+    files = sorted(class_of, key=lambda file: record_id(root, file))
+    classes = class_order(class_of.values(), known)
+    numbers = {name: number for number, name in enumerate(classes)}
+    labels = np.array([numbers[class_of[file]] for file in files], np.int32)
+    return pack(root, files, classes, notes, labels=labels)

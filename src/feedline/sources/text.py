@@ -1,0 +1,45 @@
+"""Reading annotation files, with a limit on their size."""
+
+import os
+from pathlib import Path
+
+from feedline.errors import FeedlineError
+from feedline.media.files import read_bytes, retrying
+
+MAX_LABEL_BYTES = 16 << 20  # a file about one image, or of class names
+MAX_TABLE_BYTES = 1 << 30  # a file with a line per image
+SAMPLE_BYTES = 1 << 16
+
+
+def read_limited(file: str | Path, limit: int) -> bytes:
+    size = retrying(os.stat, str(file)).st_size
+    if size > limit:
+        raise FeedlineError(
+            f"{file} has {size >> 20:,} MB; a file of its kind may have up to {limit >> 20:,} MB."
+        )
+    return read_bytes(str(file))
+
+
+def read_text(file: str | Path, limit: int) -> str:
+    try:
+        return read_limited(file, limit).decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise FeedlineError(f"{file}, line {line}: this is not UTF-8; save it as UTF-8.") from None
+
+
+def read_lines(file: str | Path, limit: int) -> list[tuple[int, str]]:
+    """The lines that are not blank, stripped, each after its number."""
+    lines = enumerate(map(str.strip, read_text(file, limit).splitlines()), 1)
+    return [(number, line) for number, line in lines if line]
+
+
+def sample(file: str | Path, *, end: bool = False) -> str:
+    """The start or the end of a file, to recognise it by; empty if it cannot be read."""
+    try:
+        with open(file, "rb") as stream:
+            if end:
+                stream.seek(max(0, os.fstat(stream.fileno()).st_size - SAMPLE_BYTES))
+            return stream.read(SAMPLE_BYTES).decode("utf-8-sig", "replace")
+    except OSError:
+        return ""

@@ -1,0 +1,88 @@
+import json
+
+import pytest
+
+from feedline.errors import FeedlineError
+from feedline.sources.layouts import LAYOUTS, find_layout, open_source
+from tests.sources.still_files import coco_content, voc_xml, write
+
+FOLDERS = {"cat/a.jpg": None, "dog/b.jpg": None}
+
+
+@pytest.mark.parametrize(
+    ("path", "format"),
+    [
+        ("flowers", "folders"),
+        ("bccd", "voc"),
+        ("cones", "yolo"),
+        ("cones/data.yaml", "yolo"),
+        ("coco", "coco"),
+        ("coco/annotations/instances_val2017.json", "coco"),
+    ],
+)
+def test_real_data_is_recognised(real_data, path, format):
+    assert find_layout(real_data / path) is LAYOUTS[format]
+
+
+@pytest.mark.parametrize("path", ["chessboard", "realestate10k", "videos"])
+def test_scenes_and_videos_are_not_taken_for_boxes(real_data, path):
+    with pytest.raises(FeedlineError, match="none of the layouts"):
+        find_layout(real_data / path, kind="boxes")
+
+
+@pytest.mark.parametrize(
+    "extra",
+    [
+        {"cat/a.txt": "a photo of a cat"},
+        {"classes.txt": "cat\ndog\n"},
+        {"plan.yaml": "task: classify\ntrain: [.]\n"},
+        {"metadata.csv": "file,author\ncat/a.jpg,me\n"},
+        {"info.json": '{"images": ["cat/a.jpg"]}'},
+        {"cat/a.xml": "<metadata/>"},
+    ],
+)
+def test_other_files_do_not_hide_class_folders(tmp_path, extra):
+    assert find_layout(write(tmp_path, FOLDERS | extra)) is LAYOUTS["folders"]
+
+
+@pytest.mark.parametrize(
+    ("format", "labels"),
+    [
+        ("coco", {"boxes.json": json.dumps(coco_content())}),
+        ("yolo", {"labels/a.txt": "0 .5 .5 .2 .2"}),
+        ("voc", {"annotations/a.xml": voc_xml(("cat", 1, 1, 5, 5))}),
+        ("csv", {"labels.csv": "id,label\na,cat"}),
+    ],
+)
+def test_a_folder_of_images_is_recognised_by_its_labels(tmp_path, format, labels):
+    write(tmp_path, {"images/a.jpg": None} | labels)
+    assert find_layout(tmp_path) is LAYOUTS[format]
+    other = "boxes" if format == "csv" else "labels"
+    with pytest.raises(FeedlineError, match="none of the layouts"):
+        find_layout(tmp_path, kind=other)
+
+
+def test_format_overrides_recognition(tmp_path):
+    write(tmp_path, FOLDERS | {"cat/a.txt": "0 .5 .5 .2 .2"})
+    assert open_source(tmp_path).kind == "boxes"
+    assert open_source(tmp_path, format="folders").classes == ["cat", "dog"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"format": "yollo"}, 'did you mean "yolo"'),
+        ({"split": "val"}, "has no splits"),
+        ({"columns": ["a", "b"]}, '"columns" does not apply'),
+        ({"format": "coco"}, "no annotation file"),
+        ({"format": "voc"}, "has no images"),
+    ],
+)
+def test_a_wrong_argument_names_the_cure(tmp_path, arguments, message):
+    with pytest.raises(FeedlineError, match=message):
+        open_source(write(tmp_path, FOLDERS), **arguments)
+
+
+def test_an_absent_path_is_named(tmp_path):
+    with pytest.raises(FeedlineError, match="gone does not exist"):
+        open_source(tmp_path / "gone")

@@ -134,6 +134,7 @@ def test_what_is_left_out_is_reported(tmp_path):
         ("annotations", {"image_id": 0, "category_id": 8}, "category_id 8"),
         ("images", {"id": 0, "file_name": "b.jpg"}, "also that of a.jpg"),
         ("categories", {"id": 1, "name": "dog"}, 'also that of "cat"'),
+        ("categories", {"id": 2, "name": None}, "name is empty"),
         ("categories", "dog", "must be an object"),
     ],
 )
@@ -150,6 +151,22 @@ def test_an_unusable_entry_is_an_error_with_its_place(tmp_path, key, entry, mess
 def test_broken_json_is_an_error(tmp_path, text, message):
     with pytest.raises(FeedlineError, match=message):
         open_source(write(tmp_path, {"a.json": text}) / "a.json", format="coco")
+
+
+@pytest.mark.parametrize("outline", [[], [[1, 2.5], [3]], {"counts": [1]}, [{"counts": "a]"}]])
+def test_outlines_change_neither_the_boxes_nor_the_place_of_an_error(tmp_path, outline):
+    content = coco_content()
+    content["annotations"][0]["segmentation"] = outline
+    assert boxes_of(opened(tmp_path, content)) == {"a.jpg": [BOX]}
+    text = json.dumps(content, indent=1) + "?"
+    with pytest.raises(FeedlineError, match=f"line {len(text.splitlines())}, column 2"):
+        open_source(write(tmp_path, {"boxes.json": text}))
+
+
+def test_a_damaged_file_is_still_recognised_and_blamed(tmp_path):
+    write(tmp_path, {"a.jpg": None, "boxes.json": "// mine\n" + json.dumps(coco_content())})
+    with pytest.raises(FeedlineError, match=r"boxes\.json, line 1, column 1"):
+        open_source(tmp_path)
 
 
 SCALARS = st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=5)

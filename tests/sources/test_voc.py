@@ -100,6 +100,11 @@ def test_split_folders_may_number_their_images_alike(tmp_path):
     assert boxes_of(open_source(tmp_path, "val")) == {"valid/a.jpg": [("ant", 0, 0, 5, 5)]}
 
 
+def test_names_that_differ_only_in_their_spaces_are_one_class(tmp_path):
+    xml = voc_xml(("big\xa0cat", 1, 1, 5, 5), ("big  cat", 1, 1, 9, 9))
+    assert opened(tmp_path, xml).classes == ["big cat"]
+
+
 def test_a_difficult_box_is_a_region_to_ignore(tmp_path):
     source = opened(tmp_path, voc_xml(("cat", 1, 1, 5, 5, "<difficult>1</difficult>"), CAT))
     assert boxes_of(source) == {"JPEGImages/a.jpg": [BOX]}

@@ -42,7 +42,7 @@ def read_image(file: str) -> Pixels:
     """The whole picture. Raises `BadRecordError` if it cannot be decoded."""
     data = read_bytes(file)
     header = parse_header(data, file)
-    return np.require(upright(decode(data, file), header.orientation), requirements="CW")
+    return np.require(upright(decode(data, file), header.orientation), requirements=["C", "W"])
 
 
 def read_header(file: str) -> ImageHeader:

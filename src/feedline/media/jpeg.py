@@ -102,5 +102,7 @@ def _require_every_row(data: bytes, header: Header) -> None:
             raise ValueError("it is cut short")
 
 
-def decode_region(data: bytes, scale: int, region: tuple[int, int, int, int]) -> NDArray[np.uint8] | None:
+def decode_region(
+    data: bytes, scale: int, region: tuple[int, int, int, int]
+) -> NDArray[np.uint8] | None:
     return None

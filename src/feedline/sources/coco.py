@@ -13,7 +13,7 @@ from feedline.sources.box_packer import ABSENT_IMAGE, BoxPacker
 from feedline.sources.boxes import BoxLayout
 from feedline.sources.finder import Finder, spread
 from feedline.sources.index import Index, Watch, stored_index
-from feedline.sources.listing import clean_name
+from feedline.sources.packed import class_name
 from feedline.sources.source import Note
 from feedline.sources.split_files import dataset_root, file_of_split, split_files
 from feedline.sources.text import read_text, sample
@@ -21,6 +21,7 @@ from feedline.sources.text import read_text, sample
 MAX_BYTES = 4 << 30
 _LIST = re.compile(r'"(images|annotations|categories)"\s*:\s*\[')
 _BOXES = re.compile(r'"(categories|category_id|bbox)"\s*:')
+_OUTLINE = re.compile(r'"segmentation"\s*:\s*\[[^"}]*\]')
 _OTHER_TASKS = ("captions_", "person_keypoints_", "stuff_", "panoptic_", "image_info_")
 
 
@@ -51,7 +52,7 @@ def _is_other_task(file: Path) -> bool:
 
 def _is_coco(file: Path) -> bool:
     ends = sample(file) + sample(file, end=True)
-    return ends.lstrip().startswith("{") and bool(_LIST.search(ends) and _BOXES.search(ends))
+    return bool(_LIST.search(ends) and _BOXES.search(ends))
 
 
 def _scan(file: Path, root: Path, watch: Watch) -> Index:
@@ -83,7 +84,7 @@ def _scan(file: Path, root: Path, watch: Watch) -> Index:
 def _load(file: Path) -> list[list[Any]]:
     text = read_text(file, MAX_BYTES)
     try:
-        content = json.loads(text, object_hook=_without_outline)
+        content = _parse(text)
     except json.JSONDecodeError as error:
         raise FeedlineError(
             f"{file}, line {error.lineno}, column {error.colno}: this is not JSON ({error.msg})."
@@ -97,10 +98,12 @@ def _load(file: Path) -> list[list[Any]]:
     return [content[key] for key in keys]
 
 
-def _without_outline(entry: dict[str, Any]) -> dict[str, Any]:
-    """Outlines are most of a file; dropping them while parsing saves gigabytes."""
-    entry.pop("segmentation", None)
-    return entry
+def _parse(text: str) -> Any:
+    """Outlines are most of a file, and parsing them would take most of the time and memory."""
+    try:
+        return json.loads(_OUTLINE.sub('"segmentation":0', text))
+    except json.JSONDecodeError:
+        return json.loads(text)  # to fail at the right line and column
 
 
 def _key(id: object) -> str:
@@ -124,10 +127,12 @@ def _classes(
     parents: dict[str, str] = {}
     with _entries_of(categories, "categories", file) as each:
         for entry in each:
-            id, name = _key(entry["id"]), clean_name(str(entry["name"]).strip())
+            id, name = _key(entry["id"]), class_name(entry["name"])
+            if entry["name"] is None or not name:
+                raise ValueError("its name is empty")
             if names.setdefault(id, name) != name:
                 raise ValueError(f'its id {id} is also that of "{names[id]}"')
-            parents[id] = clean_name(str(entry.get("supercategory")).strip())
+            parents[id] = class_name(entry.get("supercategory"))
     headings = set(parents.values())
     ids = [i for i in names if i in used or names[i] not in headings or parents[i] == names[i]]
     if all(id.isdecimal() for id in ids):

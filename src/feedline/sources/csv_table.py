@@ -20,7 +20,7 @@ from feedline.sources.listing import (
     subfolders,
     words,
 )
-from feedline.sources.packed import LabelLayout, pack_labels
+from feedline.sources.packed import LabelLayout, class_name, pack_labels
 from feedline.sources.source import Note
 from feedline.sources.split_files import dataset_root, file_of_split, split_files
 from feedline.sources.text import MAX_TABLE_BYTES, read_text, sample
@@ -120,6 +120,7 @@ def _scan(
                 "put a cell that contains the separator in quotes."
             )
         written, name = (cells[at] if at < len(cells) else "" for at in (image, label))
+        name = class_name(name)
         if not (found := finder.image(written, folders[image])):
             notes.append(Note("rows without an image left out", str(file), line, written))
         elif not name:

@@ -59,6 +59,11 @@ def record_id(root: Path, file: str) -> str:
     )
 
 
+def class_name(written: object) -> str:
+    """A name as an annotation gives it, with spaces of any kind and number made plain."""
+    return clean_name(" ".join(str(written).split()))
+
+
 def class_order(names: Iterable[str], known: Sequence[str]) -> list[str]:
     """`known`, the training split's classes, keep their numbers; other names follow, sorted."""
     return [*known, *sorted(set(names) - set(known))]

@@ -1,5 +1,6 @@
 """Pascal VOC: an XML file per image, with splits as lists in ImageSets/ or as folders."""
 
+import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -99,17 +100,18 @@ def _scan(
 
     annotations = {}
     for xml in xmls:
-        watch(root / xml)
-        if (annotation := read_annotation(str(root / xml))) is not None:
+        watch(file := os.path.join(root, xml))
+        if (annotation := read_annotation(file)) is not None:
             annotations[xml] = annotation
     image_of = _match(annotations, images)
     names = (each.name for xml in image_of for each in annotations[xml].objects)
     labels = {name: label for label, name in enumerate(class_order(names, known))}
     for xml, (_, height, width, objects) in annotations.items():
+        file = os.path.join(root, xml)
         if xml not in image_of:
-            packer.notes.append(Note(LABELS_WITHOUT_IMAGE, str(root / xml)))
+            packer.notes.append(Note(LABELS_WITHOUT_IMAGE, file))
             continue
-        number = packer.add_image(str(root / image_of[xml]), str(root / xml), height, width)
+        number = packer.add_image(os.path.join(root, image_of[xml]), file, height, width)
         for name, corners, difficult, line in objects:
             packer.add_box(number, labels[name], corners, line=line, ignore=difficult)
 
@@ -166,6 +168,8 @@ def _match(annotations: dict[str, Annotation], images: list[str]) -> dict[str, s
     rules: list[tuple[Callable[[str], Hashable], Callable[[str], Hashable]]]
     rules = [(beside, beside), (mirrored, mirrored), (_name, _name), (declared, _name)]
     for xml_key, image_key in rules:
+        if len(image_of) == len(annotations):
+            break
         taken, free = set(image_of.values()), defaultdict(list)
         for image in images:
             if image not in taken:

@@ -7,7 +7,7 @@ from xml.parsers import expat
 
 from feedline.errors import FeedlineError
 from feedline.sources.box_packer import Corners
-from feedline.sources.listing import clean_name
+from feedline.sources.packed import class_name
 from feedline.sources.text import MAX_LABEL_BYTES, read_limited
 
 
@@ -44,12 +44,12 @@ def read_annotation(file: str) -> Annotation | None:
         found = parent.find(tag)
         raise FeedlineError(
             f"{file}, line {lines[parent if found is None else found]}: "
-            f'<{tag.split("/")[-1]}> must be a number such as 12 or 12.5, not "{text[:40]}".'
+            f'<{tag}> must be a number such as 12 or 12.5, not "{text[:40]}".'
         )
 
     objects = []
     for element in root.findall("object"):  # children only: a <part> has a name and a box too
-        if not (name := clean_name(_text(element, "name"))):
+        if not (name := class_name(_text(element, "name"))):
             raise FeedlineError(f"{file}, line {lines[element]}: the <object> has no <name>.")
         corners: Corners = (0, 0, 0, 0)
         if (box := element.find("bndbox")) is not None:
@@ -57,7 +57,8 @@ def read_annotation(file: str) -> Annotation | None:
             corners = (left - 1, top - 1, right, bottom)
         difficult = _text(element, "difficult").lower() in ("1", "1.0", "true", "yes")
         objects.append(Object(name, corners, difficult, lines[element]))
-    height, width = number(root, "size/height", "0"), number(root, "size/width", "0")
+    size = root.find("size")
+    height, width = (0 if size is None else number(size, t, "0") for t in ("height", "width"))
     return Annotation(_text(root, "filename"), height, width, tuple(objects))
 
 
@@ -88,4 +89,5 @@ def _parse(data: bytes, file: str) -> tuple[Element, dict[Element, int]]:
             f"{file}, line {parser.CurrentLineNumber}: this cannot be read as XML ({reason}); "
             "it must be well-formed, plain XML in UTF-8."
         ) from None
+    parser.StartElementHandler = None  # a cycle would leave every tree to the garbage collector
     return builder.close(), lines

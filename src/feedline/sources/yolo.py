@@ -77,7 +77,8 @@ def _key(file: str) -> str:
 
 def _scan(config: Config, split: str | None, watch: Watch) -> Index:
     packer = BoxPacker(config.bases[0], watch)
-    places = config.splits[split] if split else [(".", str(config.bases[0]))]
+    whole: list[tuple[str, str | None]] = [(".", str(config.bases[0]))]
+    places = config.splits[split] if split else whole
     images, label_files = _find_files(config, places, packer.notes, watch)
     # One name given to two numbers is one class.
     labels = {name: label for label, name in enumerate(dict.fromkeys(config.names or ()))}

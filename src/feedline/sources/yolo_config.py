@@ -9,11 +9,11 @@ from feedline.sources.finder import Finder
 from feedline.sources.index import Watch
 from feedline.sources.listing import (
     SPLITS,
-    clean_name,
     files_in,
     split_folders,
     split_name,
 )
+from feedline.sources.packed import class_name
 from feedline.sources.text import MAX_LABEL_BYTES, read_lines, sample
 from feedline.system.yamlfile import read_yaml
 
@@ -107,7 +107,7 @@ def _names(content: dict[Any, Any], file: Path) -> list[str] | None:
         raise FeedlineError(f"{file}: `names` must be a list of names, or map numbers to names.")
     if count is not None and str(count).strip() != str(len(names)):
         raise FeedlineError(f"{file}: `nc` is {count}, but there are {len(names)} names.")
-    return [clean_name(str(name).strip()) for name in names]
+    return [class_name(name) for name in names]
 
 
 def _names_from_file(root: Path) -> list[str] | None:
@@ -115,5 +115,5 @@ def _names_from_file(root: Path) -> list[str] | None:
     patterns = ("classes.txt", "*.names", "*/classes.txt", "[lL]abels/*/classes.txt")
     for pattern in (*patterns, "*/[lL]abels/classes.txt"):
         for file in sorted(f for f in root.glob(pattern) if not f.name.startswith(".")):
-            return [clean_name(line) for _, line in read_lines(file, MAX_LABEL_BYTES)]
+            return [class_name(line) for _, line in read_lines(file, MAX_LABEL_BYTES)]
     return None

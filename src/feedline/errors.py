@@ -20,6 +20,10 @@ class BadRecordError(FeedlineError):
         return f"{self.file}: {self.reason}"
 
 
+class LeakWarning(UserWarning):
+    """Some validation files are training files too."""
+
+
 def suggest(word: object, choices: Iterable[str], kind: str) -> str:
     """The end of a message about an unknown `word`: the nearest of `choices`, then the list."""
     names = list(choices)

@@ -38,6 +38,10 @@ class Source(ABC, Generic[R]):
     def __getitem__(self, index: int) -> R:
         """The record, without decoding anything yet."""
 
+    def draw(self, index: int, key: int) -> R:
+        """The record for the sample with this key, which matters only to the user's own code."""
+        return self[index]
+
     def __iter__(self) -> Iterator[R]:
         return (self[index] for index in range(len(self)))
 

@@ -1,0 +1,180 @@
+"""Opening a plan's sources: their splits, classes and holdouts."""
+
+import os
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from feedline.errors import FeedlineError, listing, suggest
+from feedline.order.holdout import held_out
+from feedline.plan.messages import at
+from feedline.plan.plan import Plan, Resolved, resolved
+from feedline.plan.source import SourceKeys
+from feedline.sources.layouts import find_layout, open_split
+from feedline.sources.part import Part
+from feedline.sources.source import Note, Source
+from feedline.sources.user_dataset import UserDataset
+from feedline.system.seeding import own_generators, seed_globals
+from feedline.system.usercode import resolve
+
+
+@dataclass
+class Data:
+    """A plan's sources, opened. `train` is in the plan's order."""
+
+    classes: list[str] = field(default_factory=list)
+    train: list[Part] = field(default_factory=list)
+    val: list[Part] = field(default_factory=list)
+    seconds: dict[str, float] = field(default_factory=dict)  #: spent opening, by source name
+    #: Advice on splits that could serve for validation but were not asked for.
+    hints: list[str] = field(default_factory=list)
+
+    def notes(self) -> Iterator[tuple[str, Note]]:
+        """Everything that was left out or mended, with the source's name."""
+        sources = {id(part.source): part for part in (*self.train, *self.val)}
+        yield from ((part.name, note) for part in sources.values() for note in part.source.notes)
+
+    def lookalike_classes(self) -> list[str]:
+        """A message for each pair of classes that differ only in case or spacing."""
+        first: dict[str, str] = {}
+        return [
+            f'The classes "{other}" and "{name}" are probably one; if so, give the source '
+            f"`rename: {{{name}: {other}}}`."
+            for name in self.classes
+            if (other := first.setdefault(" ".join(name.casefold().split()), name)) != name
+        ]
+
+    def leaked_files(self) -> list[str]:
+        """The validation files that are training files too, by any path or link."""
+        val = [file for part in self.val for file in _files(part)]
+        names = {file.rpartition(os.sep)[2] for file in val}
+        # Only files of the same name are compared, which spares a million system calls.
+        twins = [
+            f
+            for part in self.train
+            if val
+            for f in _files(part)
+            if f.rpartition(os.sep)[2] in names
+        ]
+        seen = {_identity(file) for file in twins} - {None}
+        return [file for file in val if seen and _identity(file) in seen]
+
+
+def open_data(plan: Plan) -> Data:
+    data, done = Data(), resolved(plan)
+    for number, keys in enumerate(plan.train):
+        started = time.perf_counter()
+        with at(f"{done.origin}: train[{number}]"):
+            source = _open(keys, "train", done)
+            for old in keys.rename.keys() - set(source.classes):
+                choices = suggest(old, source.classes, "classes")
+                raise FeedlineError(f'rename names "{old}", which is not a class; {choices}')
+            data.classes += [
+                name
+                for name in dict.fromkeys(_renamed(source, keys))
+                if name and name not in data.classes
+            ]
+            part = _part(keys.title, source, keys, data.classes)
+            if keys.balance and part.labels is None:
+                raise FeedlineError("`balance` needs a source with one class per record.")
+            if keys.holdout:
+                part, held = _hold_out(part, keys.holdout)
+                data.val.append(held)
+            data.train.append(part)
+        data.seconds[keys.title] = time.perf_counter() - started
+    names: list[str] = []
+    for place, keys in _validation_keys(plan, data):
+        started = time.perf_counter()
+        name = keys.title if keys.title not in names else f"{keys.title}-{len(names) + 1}"
+        names.append(name)
+        with at(f"{done.origin}: {place}"):
+            data.val.append(_part(name, _open(keys, "val", done), keys, data.classes))
+        data.seconds[name] = data.seconds.get(name, 0) + time.perf_counter() - started
+    return data
+
+
+def open_for_validation(plan: Plan, keys: SourceKeys, classes: list[str]) -> Data:
+    """One other source, under a trained model's `classes`. The plan's own data is not needed."""
+    renames = {old: new for source in plan.train for old, new in source.rename.items()}
+    keys = keys.model_copy(update={"rename": renames})
+    with at(str(keys.path)):
+        return Data(
+            classes, val=[_part(keys.title, _open(keys, "val", resolved(plan)), keys, classes)]
+        )
+
+
+def _validation_keys(plan: Plan, data: Data) -> Iterator[tuple[str, SourceKeys]]:
+    if plan.val is not None:
+        yield from ((f"val[{number}]", keys) for number, keys in enumerate(plan.val))
+        return
+    seen = set()
+    for number, keys in enumerate(plan.train):
+        if keys.path and keys.path not in seen:
+            seen.add(keys.path)
+            splits = find_layout(keys.path, keys.format, resolved(plan).recipe.kind).splits(
+                keys.path
+            )
+            if "val" in splits:
+                yield f"train[{number}]", keys.model_copy(update={"split": "val"})
+            elif "test" in splits and not keys.holdout:
+                data.hints.append(
+                    f"{keys.title} has a test split but none for validation. To validate, name it "
+                    "under `val:` with `split: test`, or give it a `holdout`."
+                )
+
+
+def _open(keys: SourceKeys, split: str, done: Resolved) -> Source[Any]:
+    if keys.path:
+        layout = find_layout(keys.path, keys.format, done.recipe.kind)
+        return open_split(layout, keys.path, keys.split, split, keys.options)
+    assert keys.dataset is not None
+    with own_generators():
+        seed_globals(0)  # a dataset that splits or generates itself must do so alike on every rank
+        return UserDataset(resolve(keys.dataset, done.folder)(**keys.args), keys.dataset)
+
+
+def _renamed(source: Source[Any], keys: SourceKeys) -> list[str | None]:
+    return [keys.rename.get(name, name) for name in source.classes]
+
+
+def _part(name: str, source: Source[Any], keys: SourceKeys, classes: Sequence[str]) -> Part:
+    numbers = {None: -1} | {each: number for number, each in enumerate(classes)}
+    renamed = _renamed(source, keys)
+    if unknown := [f'"{each}"' for each in renamed if each not in numbers]:
+        raise FeedlineError(
+            f"the class {listing(unknown)} is in validation but in no training source. Add it to "
+            "training, or drop or rename it with `rename`."
+        )
+    part = Part(name, source, np.array([numbers[each] for each in renamed], np.int64))
+    if None in renamed:
+        if (labels := part.labels) is not None:
+            part = part.only(labels >= 0)
+        elif isinstance(source, UserDataset) and source[0].label is not None:
+            raise FeedlineError("dropping a class needs the dataset's labels, as `targets`.")
+    if not len(part):
+        raise FeedlineError("the source has no records.")
+    return part
+
+
+def _hold_out(part: Part, holdout: float) -> tuple[Part, Part]:
+    count = int(holdout) if holdout >= 1 else max(1, round(holdout * len(part)))
+    if count >= len(part):
+        raise FeedlineError(f"a `holdout` of {count} leaves none of its {len(part)} records.")
+    held = held_out(part.source_ids(), part.labels, count)
+    return part.only(~held), part.only(held)
+
+
+def _files(part: Part) -> Iterator[str]:
+    if part.file(0) is not None:
+        yield from (str(part.file(index)) for index in range(len(part)))
+
+
+def _identity(file: str) -> tuple[int, int] | None:
+    try:
+        stat = os.stat(file)
+    except OSError:
+        return None
+    return stat.st_dev, stat.st_ino

@@ -1,0 +1,91 @@
+"""Batches from any map-style dataset, or from a mixture of them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from pydantic import TypeAdapter
+from torch.utils.data import default_collate
+
+from feedline.errors import FeedlineError
+from feedline.loader.feed import Desk, Feed, Made, training_stream
+from feedline.order.hashing import key_of
+from feedline.order.passes import Passes
+from feedline.order.stream import Draw, ValidationStream
+from feedline.plan.messages import at
+from feedline.plan.stage import Portion, StageKeys, inherit
+from feedline.system.seeding import SeededDataset, own_generators
+from feedline.transforms.settings import Positive
+
+LONE_NAME = "data"  #: of a dataset that is given without one
+
+
+class DatasetFeed(Feed):
+    def __init__(
+        self,
+        datasets: Any,
+        training: bool,
+        batch_size: int,
+        seed: int,
+        stages: Sequence[Any] | None,
+        collate: Callable[[list[Any]], Any] | None,
+    ) -> None:
+        self.seed = seed
+        self._collate = collate or default_collate
+        self._datasets: list[SeededDataset] = []
+        self.sources = []
+        named = datasets if isinstance(datasets, Mapping) else {LONE_NAME: datasets}
+        for name, entry in named.items():
+            with at(f'the dataset "{name}"'):
+                dataset, repeat = entry if _has_repeat(entry) else (entry, 1)
+                self._datasets.append(SeededDataset(dataset))
+                if not len(dataset):
+                    raise FeedlineError("it is empty.")
+                repeat = TypeAdapter(Positive).validate_python(repeat)
+                self.sources.append(Portion(str(name), len(dataset), repeat))
+        if not self.sources:
+            raise FeedlineError("The loader was given no dataset.")
+        self.classes = list(getattr(self._datasets[0].dataset, "classes", None) or [])
+        names = [source.name for source in self.sources]
+        if training:
+            self.stages = inherit(_stage_keys(stages), names, batch_size=batch_size)
+            passes = [Passes(seed, source.name, source.length) for source in self.sources]
+            self.stream = training_stream(passes, self.sources, self.stages)
+        else:
+            self.stages = [StageKeys(name="val", epochs=1, flags={}, batch_size=batch_size)]
+            self.stream = ValidationStream([source.length for source in self.sources], batch_size)
+
+    def make(self, step: int, draws: Sequence[Draw], desk: Desk) -> Made:
+        items = []
+        with own_generators():
+            for draw in draws:
+                desk.mark(draw)
+                key = draw.key or key_of("val", self.id(draw.source, draw.record))
+                try:
+                    items.append(self._datasets[draw.source].item(draw.record, key))
+                except Exception as error:
+                    error.add_note(f"while loading {self.id(draw.source, draw.record)}")
+                    raise
+            return Made(self._collate(items))
+
+    def id(self, source: int, record: int) -> str:
+        return f"{self.sources[source].name}:{record}"
+
+
+def _has_repeat(entry: Any) -> bool:
+    is_pair = isinstance(entry, tuple) and len(entry) == 2
+    return is_pair and isinstance(entry[1], int | float) and hasattr(entry[0], "__len__")
+
+
+def _stage_keys(stages: Sequence[Any] | None) -> list[StageKeys]:
+    if not stages:
+        return [StageKeys.model_construct()]  # without a length, and so endless
+    checked = []
+    for number, stage in enumerate(stages):
+        with at(f"stages[{number}]"):
+            checked.append(StageKeys.model_validate(stage))
+            if checked[-1].size or checked[-1].transforms:
+                raise FeedlineError(
+                    "`size` and `transforms` need a plan. With datasets of your own, give one per "
+                    "kind of augmentation and switch between them with `mix`."
+                )
+    return checked

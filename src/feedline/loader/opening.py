@@ -1,0 +1,53 @@
+"""What a training loader says about its data when it opens."""
+
+import logging
+import warnings
+from collections import Counter
+
+from feedline.errors import LeakWarning
+from feedline.loader.data import Data
+from feedline.loader.plan_feed import PlanFeed
+from feedline.order.stream import TrainingStream
+
+log = logging.getLogger("feedline")
+
+
+def leak_message(data: Data) -> str | None:
+    if not (leaked := data.leaked_files()):
+        return None
+    return (
+        f"{len(leaked):,} of {sum(map(len, data.val)):,} validation files are ALSO TRAINING FILES, "
+        f"such as {leaked[0]}. Validation figures will be too good. Use separate data under "
+        "`val:`, or a `holdout`."
+    )
+
+
+def log_data(feed: PlanFeed) -> None:
+    data = feed.data
+    assert isinstance(feed.stream, TrainingStream)
+    validation: Counter[str] = Counter()
+    for part in data.val:
+        validation[part.name] += len(part)
+    for number, part in enumerate(data.train):
+        shares = [f"{mix.shares[number] / sum(mix.shares):.0%}" for mix in feed.stream.mixes]
+        log.info(
+            "Source %s: %s training and %s validation records, share %s, opened in %.2f s",
+            part.name,
+            f"{len(part):,}",
+            f"{validation.pop(part.name, 0):,}",
+            " then ".join(shares) if len(set(shares)) > 1 else shares[0],
+            data.seconds[part.name],
+        )
+    for name, count in validation.items():
+        log.info(
+            "Source %s: %s validation records, opened in %.2f s",
+            name,
+            f"{count:,}",
+            data.seconds[name],
+        )
+    for (name, kind), count in Counter((name, note.kind) for name, note in data.notes()).items():
+        log.warning("Source %s: %s %s; `feedline check` lists them.", name, f"{count:,}", kind)
+    for message in (*data.lookalike_classes(), *data.hints):
+        log.warning("%s", message)
+    if leak := leak_message(data):
+        warnings.warn(leak, LeakWarning, stacklevel=3)

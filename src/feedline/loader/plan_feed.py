@@ -1,0 +1,220 @@
+"""Batches from a plan."""
+
+import contextlib
+import copy
+import os
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, TypeVar
+
+from numpy.random import Generator
+from numpy.typing import DTypeLike, NDArray
+
+from feedline.errors import BadRecordError, FeedlineError
+from feedline.loader.data import Data
+from feedline.loader.feed import Bad, Desk, Feed, LocalDesk, Made, training_stream
+from feedline.loader.sample import Draws, new_generator, seed_generator
+from feedline.media.picture import Store
+from feedline.order.hashing import key_of
+from feedline.order.passes import BalancedPasses, Passes
+from feedline.order.stream import Draw, TrainingStream, ValidationStream
+from feedline.plan.plan import Plan, Stage, resolved
+from feedline.plan.stage import Portion
+from feedline.plan.transform_list import name_and_settings
+from feedline.recipes.pipeline import Pipeline
+from feedline.recipes.recipe import Sample
+from feedline.system.seeding import own_generators
+from feedline.transforms.affine import Size
+
+T = TypeVar("T")
+
+WITNESSES = 256  #: files per source whose sizes stand for their contents in the loader's state
+
+
+class PlanFeed(Feed):
+    def __init__(self, plan: Plan, data: Data, training: bool) -> None:
+        done = resolved(plan)
+        if not training and not data.val:
+            cure = " ".join(data.hints) or "Add `val:`, or give a training source a `holdout`."
+            raise FeedlineError(f"{done.origin}: there is no validation data. {cure}")
+        self.plan, self.data, self.seed, self.classes = plan, data, plan.seed, data.classes
+        self.store = Store()
+        self._recipe = done.recipe
+        self._parts = data.train if training else data.val
+        self._stages = done.stages if training else [done.validation]
+        self._file_sizes: dict[int, list[int]] = {}
+        self.stages = [stage.keys for stage in self._stages]
+        if training:
+            self.sources = [
+                Portion(part.name, len(part), keys.repeat, keys.weight)
+                for part, keys in zip(self._parts, plan.train, strict=True)
+            ]
+            passes = [
+                BalancedPasses(plan.seed, part.name, labels, keys.balance)
+                if keys.balance and (labels := part.labels) is not None
+                else Passes(plan.seed, part.name, len(part))
+                for part, keys in zip(self._parts, plan.train, strict=True)
+            ]
+            self.stream = training_stream(passes, self.sources, self.stages)
+        else:
+            self.sources = [Portion(part.name, len(part)) for part in self._parts]
+            lengths = [len(part) for part in self._parts]
+            self.stream = ValidationStream(lengths, done.validation.keys.batch_size or 1)
+
+    def make(self, step: int, draws: Sequence[Draw], desk: Desk) -> Made:
+        number = self.stream.timeline.stage(step)
+        stage = self._stages[number]
+        if self.store.cache and isinstance(self.stream, TrainingStream):
+            self.store.cache.begin(key_of(number, repr(stage.keys), repr(self.sources)))
+        arrays = _Arrays(desk, len(draws))
+        render = partial(self._render, stage, stage.size(self.seed, step), new_generator(), arrays)
+        ids, marks, bad = [], [], list[Bad]()
+        with own_generators():
+            for draw in draws:
+                if made := self._attempt(draw, number, desk, render, bad):
+                    ids.append(made[0].part.id(made[0].index))
+                    marks.append(made[1])
+                    arrays.filled += 1
+        if not ids:
+            return Made(None, bad)
+        batch = self._recipe.collate(
+            marks,
+            {name: array[: len(ids)] for name, array in arrays.by_name.items()},
+            stage.transforms,
+            len(self.classes),
+            ids=ids,
+            step=step,
+            epoch=self.stream.timeline.epoch(step),
+            stage=stage.keys.name,
+            flags=copy.deepcopy(stage.keys.flags),
+        )
+        return Made(batch, bad)
+
+    def id(self, source: int, record: int) -> str:
+        return self._parts[source].id(record)
+
+    def ids(self, draws: Sequence[Draw]) -> list[str]:
+        """As the batch would have them, which takes a look at each file the first time."""
+
+        def verify(sample: Sample, records: Draws, key: int) -> None:
+            self._recipe.verify(sample.record, self.store)
+
+        ids = []
+        for draw in draws:
+            found: tuple[Sample, None] | None = None
+            if self._parts[draw.source].file(draw.record) is not None:
+                with contextlib.suppress(FeedlineError):  # making the batch will report it
+                    if not (found := self._attempt(draw, 0, LocalDesk(), verify, [])):
+                        continue
+            ids.append(self.id(draw.source, found[0].index if found else draw.record))
+        return ids
+
+    def batch_bytes(self, world_size: int) -> int:
+        return max(
+            -(-span.batch_size // world_size)
+            * self._recipe.sample_bytes(stage.largest_size, stage.transforms)
+            for stage, span in zip(self._stages, self.stream.timeline.spans, strict=True)
+        )
+
+    def describe_source(self, source: int, served: int) -> dict[str, Any]:
+        assert isinstance(self.stream, TrainingStream)
+        part, keys = self._parts[source], self.plan.train[source]
+        sizes = self._file_sizes.setdefault(source, [])
+        for position in range(len(sizes), min(served, WITNESSES)):
+            file = part.file(self.stream.sources[source].at(position)[0])
+            sizes.append(os.stat(file).st_size if file and os.path.isfile(file) else 0)  # noqa: PTH113
+        settings = keys.model_dump(mode="json", include={"balance", "scene_scale", "gap"})
+        return {
+            "length": len(part),
+            **part.digests,
+            "file contents": f"{key_of(*sizes[:served]):016x}",
+            **{key: value for key, value in settings.items() if value},
+            **({"args": keys.args} if keys.dataset else {}),
+        }
+
+    def describe_stage(self, stage: int) -> dict[str, Any]:
+        keys = self.stages[stage]
+        return {
+            "task": resolved(self.plan).data,
+            "size": keys.model_dump(include={"size"})["size"],
+            "transforms": [
+                {name: settings} if settings else name
+                for name, settings in map(name_and_settings, keys.transforms or [])
+            ],
+            "flags": keys.flags,
+        }
+
+    def _attempt(
+        self,
+        draw: Draw,
+        stage: int,
+        desk: Desk,
+        work: Callable[[Sample, Draws, int], T],
+        bad: list[Bad],
+    ) -> tuple[Sample, T] | None:
+        """Do `work` on the sample until it meets no bad record, and add those it met to `bad`."""
+        if isinstance(stream := self.stream, TrainingStream):
+            partner = partial(stream.partner, stage)
+            records = Draws(
+                draw, self._parts, desk, lambda s, key: stream.sources[s].pick(key), partner
+            )
+        else:
+            part = self._parts[draw.source]
+            draw = draw._replace(key=key_of("val", part.source.ids[part.locate(draw.record)]))
+            records = Draws(
+                draw, self._parts, desk, None, lambda key: Draw(draw.source, key % len(part), key)
+            )
+        while True:
+            try:
+                sample = records.own()
+                result = sample and (sample, work(sample, records, draw.key))
+            except BadRecordError as error:
+                if self.plan.on_error == "stop" and isinstance(stream, TrainingStream):
+                    raise FeedlineError(
+                        f"{error}. Mend the file, or set `on_error: replace` to train on."
+                    ) from None
+                records.blame(error)
+            except Exception as error:
+                error.add_note(f"while loading {self.id(draw.source, draw.record)}")
+                raise
+            else:
+                bad += records.bad
+                return result
+
+    def _render(
+        self,
+        stage: Stage,
+        size: Size,
+        rng: Generator,
+        arrays: "_Arrays",
+        sample: Sample,
+        records: Draws,
+        key: int,
+    ) -> Any:
+        """Paint the sample into the batch, and give its marks."""
+        cache = self.store.cache
+        generation = cache and cache.generation
+        seed_generator(rng, key)
+        pipeline = Pipeline(self._recipe, size, self.store, sample, records.partner)
+        view = pipeline.fit(pipeline.run(stage.transforms, rng), rng)
+        self._recipe.render(view, arrays.row)
+        if cache and cache.generation != generation:  # what was read may have been replaced
+            again = records.own()
+            assert again is not None
+            return self._render(stage, size, rng, arrays, again, records, key)
+        return view.marks
+
+
+class _Arrays:
+    """A batch's large arrays, each allocated when a sample first asks for its row."""
+
+    def __init__(self, desk: Desk, samples: int) -> None:
+        self.by_name: dict[str, NDArray[Any]] = {}
+        self.filled = 0
+        self._desk, self._samples = desk, samples
+
+    def row(self, name: str, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+        if name not in self.by_name:
+            self.by_name[name] = self._desk.allocate((self._samples, *shape), dtype)
+            self.by_name[name][: self.filled] = 0  # for samples that had no such thing
+        return self.by_name[name][self.filled]

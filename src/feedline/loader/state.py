@@ -1,0 +1,93 @@
+"""A loader's saved state: the step, and enough about the stream to refuse a different one.
+
+The state describes only what decided the batches before its step. So a plan may be lengthened or
+given more stages, and its data may move, and the state still fits.
+"""
+
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from feedline.errors import FeedlineError
+from feedline.loader.feed import Feed
+from feedline.order.hashing import key_of
+from feedline.order.stream import TrainingStream
+
+FORMAT = 1
+_DIGESTS = ("file names", "annotations", "file contents", "classes")
+
+
+def state_of(feed: Feed, step: int) -> dict[str, Any]:
+    return {"format": FORMAT, "step": step, "stream": _describe(feed, step)}
+
+
+def step_of(state: Any, feed: Feed) -> int:
+    """The state's step, if `feed` would have served the same batches up to there."""
+    if not isinstance(state, Mapping) or not {"format", "step", "stream"} <= state.keys():
+        raise FeedlineError("This is not a feedline loader's state; it comes from state_dict().")
+    if state["format"] != FORMAT:
+        raise FeedlineError(
+            f"The state has format {state['format']}, which needs a newer feedline."
+        )
+    step, steps = state["step"], feed.stream.timeline.steps
+    changes = list(_differences(state["stream"], _describe(feed, min(step, steps or step)), ""))
+    if steps is not None and step > steps and isinstance(feed.stream, TrainingStream):
+        changes.append(f"the plan now has {steps:,} steps, but {step:,} were served")
+    if changes:
+        raise FeedlineError(
+            f"The batches before step {step:,} would not be the same: {'; '.join(changes)}."
+        )
+    return int(step)
+
+
+def _describe(feed: Feed, step: int) -> dict[str, Any]:
+    stream = feed.stream
+    if not isinstance(stream, TrainingStream):
+        return {"split": "val"}
+    served = stream.served(step)
+    begun = range(stream.timeline.stage(max(step - 1, 0)) + 1)
+    stages = {}
+    for number in begun:
+        span, shares = stream.timeline.spans[number], stream.mixes[number].shares
+        stages[f"stages[{number}]"] = {
+            "first step": span.first_step,
+            "batch_size": span.batch_size,
+            "steps per epoch": span.epoch_steps,
+            # A list, since the order of the sources decides how they are interleaved.
+            "mix": [
+                f"{s.name}: {share}" for s, share in zip(feed.sources, shares, strict=True) if share
+            ],
+            **feed.describe_stage(number),
+        }
+    sources = {
+        f'source "{source.name}"': feed.describe_source(number, served[number])
+        for number, source in enumerate(feed.sources)
+        if any(stream.mixes[stage].shares[number] for stage in begun)
+    }
+    description = {
+        "seed": feed.seed,
+        "classes": f"{key_of(*feed.classes):016x}",
+        **sources,
+        **stages,
+    }
+    return json.loads(json.dumps(description, default=lambda value: type(value).__name__))
+
+
+def _differences(old: Any, new: Any, where: str) -> Iterator[str]:
+    for key in {**old, **new}:
+        before, now = old.get(key), new.get(key)
+        name = f"{where}{key}"
+        if before == now:
+            continue
+        if not where and isinstance(before, dict) and isinstance(now, dict):
+            yield from _differences(before, now, f"{key}." if key.endswith("]") else f"{key}: its ")
+        elif not where and None in (before, now):
+            yield f"{name} {'is new' if before is None else 'is gone'}"
+        elif key in _DIGESTS:
+            yield f"{name} changed"
+        else:
+            yield f"{name} was {_shown(before)} and is now {_shown(now)}"
+
+
+def _shown(value: Any) -> str:
+    return "unset" if value is None else json.dumps(value, ensure_ascii=False).replace('"', "")

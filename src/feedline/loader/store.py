@@ -1,0 +1,37 @@
+"""The one cache that all loaders of a process, and all ranks of a machine, use."""
+
+import re
+import weakref
+
+from feedline.errors import FeedlineError
+from feedline.media.cache import SMALLEST, PixelCache
+from feedline.media.picture import SoundFiles, Store
+from feedline.system.machine import usable_memory
+from feedline.system.siblings import machine_block
+
+_STORES: weakref.WeakValueDictionary[int | None, Store] = weakref.WeakValueDictionary()
+
+
+def parse_bytes(amount: str | float | None) -> int | None:
+    """Bytes from a number or from text like "8GB" or "512 MiB". None stays None."""
+    if amount is None:
+        return None
+    found = re.fullmatch(
+        r"(\d+\.?\d*(?:e\+?\d+)?)\s*(?:([kmgt])(i?))?b?", str(amount).strip().lower()
+    )
+    if not found:
+        raise FeedlineError(
+            f'cache is "{amount}", but must be a size such as "8GB", or 0 for none.'
+        )
+    number, unit, binary = found.groups()
+    return int(float(number) * (1024 if binary else 1000) ** " kmgt".index(unit or " "))
+
+
+def shared_store(nbytes: int | None) -> Store:
+    """With a cache of `nbytes`; by default a quarter of the memory that the job may use."""
+    store = _STORES.get(nbytes)
+    if store is None:
+        size = usable_memory() // 4 if nbytes is None else min(nbytes, usable_memory())
+        cache = PixelCache(machine_block(f"cache {nbytes}", size)) if size >= SMALLEST else None
+        store = _STORES[nbytes] = Store(cache, SoundFiles(machine_block("sound", SoundFiles.BYTES)))
+    return store

@@ -1,0 +1,133 @@
+"""Pixels that are decoded only when they are needed, and only as far as they are needed."""
+
+from typing import Any, Protocol
+
+import numpy as np
+
+from feedline.media import image, jpeg
+from feedline.media.cache import PixelCache
+from feedline.media.files import file_key, read_bytes
+from feedline.media.image import ImageHeader, Pixels
+from feedline.order.hashing import fold
+from feedline.system.memory import SharedBlock
+
+Region = tuple[int, int, int, int]  #: x0, y0, x1, y1
+
+
+class Picture(Protocol):
+    """What a tile is painted from."""
+
+    header: ImageHeader
+    #: Whether `pixels` accepts the scales 2, 4 and 8 as well as 1.
+    reducible: bool
+
+    def pixels(self, scale: int, region: Region) -> Pixels:
+        """The picture as stored, at 1/`scale`. Only `region` of it need be filled in."""
+
+    def verify(self) -> None:
+        """Raise `BadRecordError` if `pixels` would. For a picture that ends up out of sight."""
+
+
+class Decoded:
+    """A picture that is in memory already."""
+
+    reducible = False
+
+    def __init__(self, pixels: Pixels) -> None:
+        self._pixels = pixels
+        self.header = ImageHeader(*pixels.shape[:2], orientation=1)
+
+    def pixels(self, scale: int, region: Region) -> Pixels:
+        return self._pixels
+
+    def verify(self) -> None:
+        pass
+
+
+class SoundFiles:
+    """The headers of image files that were decoded whole once, shared by a machine's workers.
+
+    Only these may be decoded in part, since a part could hide damage. The table may forget. A slot
+    is (key xor value, value), so one that two writers tore matches no key and needs no lock.
+    """
+
+    SLOTS = 1 << 21
+    PROBES = 8
+    BYTES = 16 * (SLOTS + PROBES)
+
+    def __init__(self, block: SharedBlock) -> None:
+        self._block = block
+        self._words = memoryview(block.buffer).cast("Q")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SoundFiles, (self._block,)
+
+    def get(self, key: int) -> tuple[ImageHeader, bool] | None:
+        """The file's header, and whether it is a JPEG."""
+        at = self._slot(key)
+        check, value = self._words[at], self._words[at + 1]
+        if check ^ value != key:
+            return None
+        return ImageHeader(value >> 36, value >> 8 & 0xFFFFFFF, value & 15), bool(value & 16)
+
+    def put(self, key: int, header: ImageHeader, is_jpeg: bool) -> None:
+        at = self._slot(key)
+        value = header.height << 36 | header.width << 8 | is_jpeg << 4 | header.orientation
+        self._words[at], self._words[at + 1] = key ^ value, value
+
+    def _slot(self, key: int) -> int:
+        words, first = self._words, 2 * (key % self.SLOTS)
+        for at in range(first, first + 2 * self.PROBES, 2):
+            if words[at] ^ words[at + 1] in (0, key):
+                return at
+        return first
+
+
+class Store:
+    """What a machine remembers of the files it has decoded. Neither part can change a byte."""
+
+    def __init__(self, cache: PixelCache | None = None, sound: SoundFiles | None = None) -> None:
+        self.cache = cache
+        self.sound = sound
+
+
+class ImageFile:
+    """A picture in a file. Raises `BadRecordError`, here or later, if it cannot be decoded."""
+
+    def __init__(self, file: str, store: Store) -> None:
+        self._file, self._store = file, store
+        self._key = file_key(file)
+        self._data: bytes | None = None
+        known = store.sound and store.sound.get(self._key)
+        self._is_sound = bool(known)
+        self.header, self.reducible = known or self._inspect()
+
+    def pixels(self, scale: int, region: Region) -> Pixels:
+        cache, key = self._store.cache, fold(self._key, scale)
+        if cache and (cached := cache.get(key)) is not None:
+            return cached
+        keep = cache and cache.has_room(3 * self.header.height * self.header.width // scale**2)
+        if self._is_sound and self.reducible and not keep:
+            part = jpeg.decode_region(self._bytes(), scale, region)
+            if part is not None:
+                return part
+        pixels = np.ascontiguousarray(image.decode(self._bytes(), self._file, scale))
+        self._is_sound = True
+        if self._store.sound:
+            self._store.sound.put(self._key, self.header, self.reducible)
+        if cache:
+            cache.put(key, pixels)
+        return pixels
+
+    def verify(self) -> None:
+        if not self._is_sound:
+            self.pixels(1, (0, 0, 0, 0))
+
+    def _inspect(self) -> tuple[ImageHeader, bool]:
+        data = self._bytes()
+        return image.parse_header(data, self._file), jpeg.read_header(data) is not None
+
+    def _bytes(self) -> bytes:
+        if self._data is None:
+            self._data = read_bytes(self._file)
+        return self._data

@@ -1,0 +1,183 @@
+"""The plan: which datasets, in what proportions, through which stages, into which model."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal, NamedTuple, Self
+
+from pydantic import Field, PrivateAttr
+
+from feedline.errors import FeedlineError, listing
+from feedline.plan.messages import at
+from feedline.plan.overrides import apply_overrides
+from feedline.plan.source import SourceKeys
+from feedline.plan.stage import FixedSize, MultiScale, StageKeys, TransformList, inherit
+from feedline.plan.training import ModelKeys, TrainingKeys
+from feedline.plan.transform_list import build_transforms
+from feedline.plan.values import Location, OneOrMore
+from feedline.recipes.recipe import Recipe
+from feedline.recipes.table import RECIPES, recipe_name
+from feedline.system.yamlfile import dump_yaml, read_yaml
+from feedline.transforms.affine import Size
+from feedline.transforms.settings import Count
+from feedline.transforms.view import Transform
+
+FORMAT = 1
+
+
+class Stage(NamedTuple):
+    """A stage ready to run. Validation is one too."""
+
+    keys: StageKeys  #: with every key filled in
+    transforms: tuple[Transform, ...]
+
+    def size(self, seed: int, step: int) -> Size:
+        size = self.keys.size
+        assert size is not None
+        return size.at(seed, step) if isinstance(size, MultiScale) else size
+
+    @property
+    def largest_size(self) -> Size:
+        size = self.keys.size
+        return (size.max, size.max) if isinstance(size, MultiScale) else self.size(0, 0)
+
+
+class Resolved(NamedTuple):
+    """What a plan comes to, with defaults and inheritance applied."""
+
+    origin: str  #: begins messages about the plan
+    folder: Path  #: where the user's modules are looked for
+    data: str  #: the built-in task whose recipe makes the batches
+    stages: list[Stage]
+    validation: Stage
+
+    @property
+    def recipe(self) -> Recipe:
+        return RECIPES[self.data]
+
+
+class Plan(TrainingKeys):
+    """A typed plan. Make one from keys, as in the file, or with `Plan.load`. It never changes."""
+
+    task: str
+    """classify, detect, inpaint, views, or "module:Task"."""
+    seed: int = 0
+    """Keys the order of the records, their augmentation and the model's first weights."""
+    batch_size: Count = 64
+    """For all ranks together."""
+    train: Annotated[list[SourceKeys], OneOrMore, Field(min_length=1)]
+    """The training sources."""
+    val: Annotated[list[SourceKeys], OneOrMore] | None = None
+    """The validation sources. By default each training source's own validation split."""
+    stages: Annotated[list[StageKeys], OneOrMore, Field(min_length=1)]
+    """What training goes through, in order."""
+    val_size: FixedSize | None = None
+    """By default the last stage's size."""
+    val_transforms: TransformList | None = None
+    """By default the task's."""
+    on_error: Literal["replace", "stop"] = "replace"
+    """What a training record that cannot be decoded leads to."""
+    model: ModelKeys | None = None
+    """Needed for training, but not for loading."""
+    code: Location | None = None
+    """Where "module:name" is looked for. By default the plan's folder."""
+    version: Literal[1] = FORMAT  # type: ignore[assignment]
+    """The version of the plan's format."""
+
+    _resolved: Resolved = PrivateAttr()
+
+    def __init__(self, /, **keys: Any) -> None:
+        self._fill(keys, "plan", Path.cwd())
+
+    # Or pydantic would validate by calling `__init__`, which knows neither file nor folder.
+    __init__.__pydantic_base_init__ = True  # type: ignore[attr-defined]
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], overrides: Sequence[str] = ()) -> Self:
+        """Read a plan file. `overrides` are like "optimizer.lr=1e-4" or "stages.0.epochs=3"."""
+        file = Path(path).expanduser()
+        keys = read_yaml(file)
+        if not isinstance(keys, dict):
+            raise FeedlineError(f"{file} is not a plan: it needs `task`, `train` and `stages`.")
+        plan = cls.__new__(cls)
+        plan._fill(apply_overrides(keys, overrides), str(file), file.absolute().parent)
+        return plan
+
+    def _fill(self, keys: dict[str, Any], origin: str, folder: Path) -> None:
+        with at(origin):
+            self.__pydantic_validator__.validate_python(
+                keys, self_instance=self, context={"folder": folder}
+            )
+            self._check_sources()
+            self._resolved = self._resolve(origin, self.code or folder)
+
+    def _check_sources(self) -> None:
+        names = [source.title for source in self.train]
+        for number, name in enumerate(names):
+            if name in names[:number]:
+                raise FeedlineError(
+                    f'train[{number}]: two sources are called "{name}"; give one another `name`.'
+                )
+        unweighted = [source.title for source in self.train if source.weight is None]
+        if 0 < len(unweighted) < len(names):
+            raise FeedlineError(
+                f"train: give `weight` for all sources or none; {listing(unweighted)} has none."
+            )
+        if not unweighted and not any(source.weight for source in self.train):
+            raise FeedlineError("train: some source needs a `weight` above 0.")
+        for number, source in enumerate(self.val or []):
+            if source.holdout:
+                raise FeedlineError(f"val[{number}]: `holdout` belongs on a training source.")
+
+    def _resolve(self, origin: str, folder: Path) -> Resolved:
+        with at("task"):
+            data = recipe_name(self.task, folder)
+        defaults = RECIPES[data].defaults(self.model and self.model.name)
+
+        def ready(keys: StageKeys, key: str) -> Stage:
+            return Stage(keys, build_transforms(keys.transforms or [], RECIPES[data], folder, key))
+
+        filled = inherit(
+            self.stages,
+            [source.title for source in self.train],
+            size=defaults.size,
+            transforms=defaults.transforms,
+            batch_size=self.batch_size,
+            val_every=self.val_every,
+        )
+        stages = [ready(keys, f"stages[{number}].transforms") for number, keys in enumerate(filled)]
+        size = self.val_size or filled[-1].size
+        if isinstance(size, MultiScale):
+            usual = defaults.size[0]
+            size = (usual if usual in size.sides else size.sides[len(size.sides) // 2],) * 2
+        transforms = defaults.val_transforms if self.val_transforms is None else self.val_transforms
+        validation = StageKeys(
+            name="val", epochs=1, size=size, transforms=transforms, flags={},
+            batch_size=filled[-1].batch_size,
+        )  # fmt: skip
+        return Resolved(origin, folder, data, stages, ready(validation, "val_transforms"))
+
+
+def resolved(plan: Plan) -> Resolved:
+    return plan._resolved
+
+
+def resolved_yaml(plan: Plan) -> str:
+    """The plan with its defaults written out and its paths absolute, to load from anywhere."""
+
+    def given(keys: Any) -> dict[str, Any]:
+        return keys.model_dump(mode="json", exclude_defaults=True, fallback=repr)
+
+    def sources(entries: list[SourceKeys]) -> list[dict[str, Any]]:
+        return [{"name": entry.title, **given(entry)} for entry in entries]
+
+    done = resolved(plan)
+    keys = {"version": FORMAT, "task": plan.task, "seed": plan.seed, "batch_size": plan.batch_size}
+    keys["train"] = sources(plan.train)
+    if plan.val is not None:
+        keys["val"] = sources(plan.val)
+    keys["stages"] = [given(stage.keys) for stage in done.stages]
+    keys["val_size"] = list(done.validation.largest_size)
+    keys["val_transforms"] = given(done.validation.keys)["transforms"]
+    keys |= {key: value for key, value in given(plan).items() if key not in keys}
+    return dump_yaml(keys | {"code": str(done.folder)})

@@ -1,0 +1,78 @@
+"""One entry under `train:` or `val:`."""
+
+from typing import Annotated, Any, Self
+
+from pydantic import Field, model_validator
+
+from feedline.plan.values import Arguments, Keys, Location, Name, Share
+from feedline.sources.listing import clean_name
+from feedline.transforms.settings import Count, Positive, Probability
+
+LAYOUT_OPTIONS = ("columns", "masks", "flow", "scene_scale", "gap", "extras")
+
+
+class SourceKeys(Keys):
+    """A dataset, and how the plan uses it."""
+
+    short_for = "path"
+
+    path: Location | None = None
+    """The dataset's folder, or its annotation file."""
+    dataset: str | None = None
+    """In place of `path`: "module:callable", which gives a map-style dataset."""
+    args: Arguments = Field(default_factory=dict)
+    """Keyword arguments for `dataset`."""
+    name: Name | None = None
+    """Begins the ids and keys the order. By default the path's last part."""
+    format: str | None = None
+    """The layout, where recognising it from the files goes wrong."""
+    split: Name | None = None
+    """By default `train` under `train:` and `val` under `val:`."""
+    repeat: Annotated[Share, Field(gt=0)] = 1
+    """The source counts as this many times its length."""
+    weight: Share | None = None
+    """The source's share of the stream, whatever its length. All sources give it, or none."""
+    balance: Probability = 0
+    """From 0 to 1: each class's share is in proportion to count^(1 - balance)."""
+    holdout: Positive | None = None
+    """A fraction or a count of the records to move to validation."""
+    rename: dict[Name, Name | None] = Field(default_factory=dict)
+    """New names for classes; null drops a class."""
+    columns: Any = None
+    """For a CSV: which columns hold the file and the label."""
+    masks: Location | None = None
+    """For videos: a folder with a folder of masks per video."""
+    flow: Location | None = None
+    """For videos: a folder with the optical flow of each video."""
+    scene_scale: Positive | None = None
+    """For scenes: multiplies translations and depth."""
+    gap: tuple[Count, Count] | None = None
+    """For scenes: replaces the `gap` of the `views` transform."""
+    extras: dict[str, str] | None = None
+    """For scenes: tensors to pass through, as {name: "folder/{key}.safetensors"}."""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if (self.path is None) == (self.dataset is None):
+            raise ValueError("give either `path` or `dataset`")
+        if self.dataset is None and self.args:
+            raise ValueError("`args` goes with `dataset`, not with `path`")
+        if self.dataset and (self.split or self.format or self.options):
+            raise ValueError("a `dataset` takes its split and other settings through `args`")
+        if self.holdout and self.holdout >= 1 and not float(self.holdout).is_integer():
+            raise ValueError("`holdout` must be a fraction below 1 or a whole number of records")
+        if ":" in self.title:
+            raise ValueError(f'the name "{self.title}" has a colon; give the source another `name`')
+        return self
+
+    @property
+    def title(self) -> str:
+        """The name, given or not."""
+        if self.name:
+            return self.name
+        return clean_name(self.path.name) if self.path else str(self.dataset).rpartition(":")[2]
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The keys that only some layouts take."""
+        return {key: value for key in LAYOUT_OPTIONS if (value := getattr(self, key)) is not None}

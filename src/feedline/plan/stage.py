@@ -1,0 +1,142 @@
+"""One entry under `stages:`, and what it comes to once it has inherited the rest."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, Field, TypeAdapter, model_validator
+
+from feedline.errors import FeedlineError, listing
+from feedline.order.hashing import key_of
+from feedline.order.timeline import Length
+from feedline.plan.values import Arguments, Keys, Name, OneOrMore, Share, exact
+from feedline.transforms.affine import Size
+from feedline.transforms.settings import Count
+
+MAX_SIDE = 16_384
+Side = Annotated[int, Field(ge=1, le=MAX_SIDE)]
+
+
+class MultiScale(Keys):
+    """A square size that is drawn anew every few steps."""
+
+    min: Side
+    max: Side
+    step: Count = 32
+    """Sizes are `min`, `min + step`, and so on up to `max`."""
+    every: Count = 10
+    """Steps between draws."""
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.min > self.max:
+            raise ValueError("`min` must not be above `max`")
+        return self
+
+    @property
+    def sides(self) -> range:
+        return range(self.min, self.max + 1, self.step)
+
+    def at(self, seed: int, step: int) -> Size:
+        side = self.sides[key_of("size", seed, step // self.every) % len(self.sides)]
+        return side, side
+
+
+def _fixed_size(value: Any) -> Any:
+    if isinstance(value, list | tuple) and len(value) == 2:
+        return value
+    if isinstance(value, int):
+        return TypeAdapter(Side).validate_python(value), value
+    raise ValueError(f"must be one whole number or [height, width], not {value!r}")
+
+
+def _any_size(value: Any) -> Any:
+    if isinstance(value, Mapping | MultiScale):
+        return MultiScale.model_validate(value)
+    return TypeAdapter(FixedSize).validate_python(value)
+
+
+FixedSize = Annotated[tuple[Side, Side], BeforeValidator(_fixed_size)]
+AnySize = Annotated[tuple[int, int] | MultiScale, BeforeValidator(_any_size)]
+TransformList = Annotated[list[Any], OneOrMore]
+
+
+class StageKeys(Keys):
+    """A stretch of training. What it does not give, it takes from the stage before."""
+
+    name: Name | None = None
+    """By default `stage0`, `stage1`, and so on."""
+    epochs: Count | None = None
+    """The stage's length; or give `steps`."""
+    steps: Count | None = None
+    """The stage's length; or give `epochs`."""
+    size: AnySize | None = None
+    """One number, [height, width], or {min, max, step, every} for multi-scale training."""
+    transforms: TransformList | None = None
+    """Names, or {name: {settings}}, applied in order."""
+    mix: dict[Name, Share] | None = None
+    """Each source's share in this stage. Sources that it does not name are left out."""
+    flags: Arguments | None = None
+    """Values for the task, which arrive as `batch.flags`."""
+    batch_size: Count | None = None
+    """For all ranks together."""
+    val_every: Count | None = None
+    """Epochs between validations."""
+    hold_lr: bool = False
+    """Keep the learning rate that the stage finds; the schedule spans the other stages."""
+
+    @model_validator(mode="after")
+    def _has_a_length(self) -> Self:
+        if (self.epochs is None) == (self.steps is None):
+            raise ValueError("give its length as either `epochs` or `steps`")
+        if self.mix is not None and not any(self.mix.values()):
+            raise ValueError("`mix` must give some source a share above 0")
+        return self
+
+
+@dataclass(frozen=True)
+class Portion:
+    """What the stream needs to know of a training source."""
+
+    name: str
+    length: int
+    repeat: float = 1
+    weight: float | None = None
+
+
+def inherit(
+    stages: Sequence[StageKeys], sources: Sequence[str], **defaults: Any
+) -> list[StageKeys]:
+    """The stages with every key filled in, the first from `defaults`."""
+    values = {"flags": {}, **defaults}
+    filled: list[StageKeys] = []
+    for number, stage in enumerate(stages):
+        for source in (stage.mix or {}).keys() - set(sources):
+            raise FeedlineError(
+                f'stages[{number}].mix names "{source}"; the sources are {listing(sources)}.'
+            )
+        for key in ("size", "transforms", "mix", "flags", "batch_size", "val_every"):
+            if getattr(stage, key) is not None:
+                values[key] = getattr(stage, key)
+        name = stage.name or f"stage{number}"
+        if any(name == earlier.name for earlier in filled):
+            raise FeedlineError(f'stages[{number}].name: an earlier stage is called "{name}" too.')
+        filled.append(stage.model_copy(update={**values, "name": name}))
+    return filled
+
+
+def shares_and_length(
+    stage: StageKeys, sources: Sequence[Portion]
+) -> tuple[list[Fraction], Length]:
+    """Each source's share of a filled-in stage, and the stage's length."""
+    sizes = [source.length * exact(source.repeat) for source in sources]
+    if stage.mix is not None:
+        shares = [exact(stage.mix.get(source.name, 0)) for source in sources]
+    elif any(source.weight for source in sources):
+        shares = [exact(source.weight or 0) for source in sources]
+    else:
+        shares = sizes
+    records = sum((size for size, share in zip(sizes, shares, strict=True) if share), Fraction())
+    assert stage.batch_size is not None
+    return shares, Length(records, stage.batch_size, stage.epochs, stage.steps)

@@ -1,0 +1,79 @@
+"""The data side of classification."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from feedline.errors import FeedlineError
+from feedline.media.picture import Store
+from feedline.recipes.batch import Batch
+from feedline.recipes.recipe import Defaults, Sample
+from feedline.recipes.stills import StillRecipe, picture_of
+from feedline.sources.record import Record
+from feedline.transforms.colour import ColorJitter, Hsv
+from feedline.transforms.erase import RandomErase
+from feedline.transforms.geometry import CenterCrop, Flip, Letterbox, RandomResizedCrop, Resize
+from feedline.transforms.mixing import Cutmix, Label, Mixup
+from feedline.transforms.trivial_augment import TrivialAugment
+from feedline.transforms.view import Context, Transform, View
+
+
+@dataclass(kw_only=True, eq=False)
+class ClassifyBatch(Batch):
+    labels: torch.Tensor  #: int64 [B], each sample's own record's class
+    targets: torch.Tensor  #: `labels`, or float32 [B, classes] in a stage that mixes
+
+
+class ClassifyRecipe(StillRecipe):
+    kind = "labels"
+    transforms: ClassVar[Mapping[str, type]] = {
+        "resize": Resize,
+        "center_crop": CenterCrop,
+        "random_resized_crop": RandomResizedCrop,
+        "letterbox": Letterbox,
+        "flip": Flip,
+        "mixup": Mixup,
+        "cutmix": Cutmix,
+        "hsv": Hsv,
+        "color_jitter": ColorJitter,
+        "random_erase": RandomErase,
+        "trivial_augment": TrivialAugment,
+    }
+    fit = CenterCrop()
+
+    def defaults(self, model: str | None) -> Defaults:
+        return Defaults((224, 224), ["random_resized_crop", "flip"], ["center_crop"])
+
+    def view(self, sample: Sample, store: Store, context: Context) -> View:
+        record = sample.record
+        if record.label is None:
+            raise FeedlineError(f"{sample.part.id(sample.index)} has no label to classify it by.")
+        return View.of(picture_of(record, store), Label.of(record.label), context)
+
+    def record_fields(self, marks: Label) -> dict[str, Any]:
+        return {"label": marks.label}
+
+    def changed_marks(self, record: Record, before: Label) -> Label:
+        return before if record.label in (before.label, None) else Label.of(int(record.label or 0))
+
+    def collate(
+        self,
+        marks: Sequence[Label],
+        arrays: Mapping[str, NDArray[Any]],
+        transforms: Sequence[Transform],
+        classes: int,
+        **common: Any,
+    ) -> ClassifyBatch:
+        labels = targets = torch.from_numpy(np.array([each.label for each in marks], np.int64))
+        if any(isinstance(transform, Mixup | Cutmix) for transform in transforms):
+            shares = np.zeros((len(marks), classes), np.float32)
+            for row, each in zip(shares, marks, strict=True):
+                for label, share in each.shares:
+                    row[label] += share
+            targets = torch.from_numpy(shares)
+        images = torch.from_numpy(arrays["images"]).movedim(-1, -3)
+        return ClassifyBatch(images=images, labels=labels, targets=targets, **common)

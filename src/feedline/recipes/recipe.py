@@ -1,0 +1,84 @@
+"""What the loader needs to know about a task."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
+
+from numpy.typing import DTypeLike, NDArray
+
+from feedline.media.picture import Store
+from feedline.sources.part import Part
+from feedline.sources.source import Kind
+from feedline.transforms.affine import Size
+from feedline.transforms.view import Context, Transform, View
+
+if TYPE_CHECKING:
+    from feedline.recipes.batch import Batch
+
+
+class Defaults(NamedTuple):
+    """What a plan gets when it does not say, written as it would be in the plan."""
+
+    size: Size
+    transforms: list[Any]
+    val_transforms: list[Any]
+
+
+class Sample(NamedTuple):
+    """A record that was drawn, and where from."""
+
+    record: Any
+    part: Part
+    index: int  #: in `part`
+    training: bool
+
+
+class Rows(Protocol):
+    def __call__(self, name: str, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+        """The current sample's row, not cleared, of the batch's array called `name`."""
+
+
+class Recipe(ABC):
+    """Turns a record into a view, and finished views into a batch."""
+
+    kind: ClassVar[Kind]  #: of the sources it reads
+    transforms: ClassVar[Mapping[str, type]]  #: those that a plan may name
+    fit: Transform  #: ends a list of transforms that has not reached the stage's size
+
+    @abstractmethod
+    def defaults(self, model: str | None) -> Defaults: ...
+
+    @abstractmethod
+    def view(self, sample: Sample, store: Store, context: Context) -> View:
+        """The record before any transform. Nothing is decoded yet."""
+
+    @abstractmethod
+    def verify(self, record: Any, store: Store) -> None:
+        """Raise `BadRecordError` if the record is bad."""
+
+    @abstractmethod
+    def to_record(self, view: View, original: Any) -> Any:
+        """A record of the pixels rendered so far, for the user's own transform."""
+
+    @abstractmethod
+    def from_record(self, record: Any, before: View) -> View:
+        """The view of what the user's transform made of `to_record(before)`."""
+
+    @abstractmethod
+    def render(self, view: View, rows: Rows) -> None:
+        """Write the sample's pixels, and anything else of a fixed shape, into the batch."""
+
+    @abstractmethod
+    def collate(
+        self,
+        marks: Sequence[Any],
+        arrays: Mapping[str, NDArray[Any]],
+        transforms: Sequence[Transform],
+        classes: int,
+        **common: Any,
+    ) -> "Batch":
+        """The batch, from each sample's final marks and the arrays that `render` filled."""
+
+    def sample_bytes(self, size: Size, transforms: Sequence[Transform]) -> int:
+        """About how much `render` writes, so that buffers need not grow during a run."""
+        return 3 * size[0] * size[1]

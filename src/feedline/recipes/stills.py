@@ -1,0 +1,39 @@
+"""What the tasks on single images share."""
+
+from abc import abstractmethod
+from typing import Any
+
+import numpy as np
+
+from feedline.media.picture import Decoded, ImageFile, Picture, Store
+from feedline.recipes.recipe import Recipe, Rows
+from feedline.sources.record import Record
+from feedline.sources.user_dataset import as_pixels
+from feedline.transforms.view import View
+
+
+class StillRecipe(Recipe):
+    def verify(self, record: Record, store: Store) -> None:
+        picture_of(record, store).verify()
+
+    def to_record(self, view: View, original: Record) -> Record:
+        return Record(original.id, view.render(), **self.record_fields(view.marks))
+
+    def from_record(self, record: Record, before: View) -> View:
+        picture = Decoded(as_pixels(record.image, f"After a transform of yours, {record.id}"))
+        return View.of(picture, self.changed_marks(record, before.marks), before.context)
+
+    def render(self, view: View, rows: Rows) -> None:
+        view.paint(rows("images", (*view.size, 3), np.uint8))
+
+    @abstractmethod
+    def record_fields(self, marks: Any) -> dict[str, Any]:
+        """The marks as fields of a `Record`."""
+
+    @abstractmethod
+    def changed_marks(self, record: Record, before: Any) -> Any:
+        """The marks of a record that the user's transform returned."""
+
+
+def picture_of(record: Record, store: Store) -> Picture:
+    return ImageFile(record.file, store) if record.file else Decoded(record.image)

@@ -1,0 +1,96 @@
+"""Exact evaluation: every record once, on any number of ranks, changing no training state."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from typing import Any
+
+import torch
+from torch import nn
+
+from feedline.errors import FeedlineError
+from feedline.loader.loader import Loader, feed_of
+from feedline.loader.transfer import Transfer
+from feedline.order.stream import TrainingStream
+from feedline.recipes.batch import Batch, sample_count, take
+from feedline.system.signals import StopRequest
+from feedline.tasks.task import Summary, Task
+from feedline.train.group import Group
+from feedline.train.learner import autocast, forked_generators
+
+
+def evaluate(
+    model: nn.Module,
+    task: Task,
+    data: Iterable[Any],
+    group: Group,
+    dtype: torch.dtype,
+    micro_batch: int | None = None,
+    stop: StopRequest | None = None,
+) -> Summary | None:
+    """The same summary on every rank, or None if `stop` cut it short."""
+    if isinstance(data, Loader) and isinstance(feed_of(data).stream, TrainingStream):
+        raise FeedlineError('Evaluation needs a loader made with split="val".')
+    modes = {module: module.training for module in model.modules()}
+    transfer = Transfer(group.device)
+    seen: list[tuple[str, int, Any]] = []
+    try:
+        with torch.no_grad(), forked_generators(group.device), group.same_statistics(model):
+            model.eval()
+            batches = iter(data)
+            while True:
+                batch = next(batches, None)
+                # Ranks keep step, though some have fewer batches, so that a signal stops all.
+                more, signal = group.most(batch is not None, stop.signal if stop else 0)
+                if signal:
+                    return None
+                if not more:
+                    break
+                for source, part in (
+                    _parts(transfer(batch), micro_batch) if batch is not None else ()
+                ):
+                    with autocast(group.device, dtype):
+                        seen.append((source, sample_count(part), task.observe(model, part)))
+    finally:
+        for module, training in modes.items():
+            module.training = training
+    shares = group.gather((seen, data.skipped if isinstance(data, Loader) else 0))
+    return _summarise(
+        task, [each for share, _ in shares for each in share], sum(n for _, n in shares)
+    )
+
+
+def _parts(batch: Any, most: int | None) -> Iterator[tuple[str, Any]]:
+    """The batch in pieces of one source each, and of at most `most` samples."""
+    runs = [("", sample_count(batch))]
+    if isinstance(batch, Batch):
+        names = (id_.partition(":")[0] for id_ in batch.ids)
+        runs = [(name, len(list(run))) for name, run in groupby(names)]
+    end = 0
+    for source, length in runs:
+        start, end = end, end + length
+        for first in range(start, end, most or length):
+            yield source, take(batch, slice(first, min(first + (most or length), end)))
+
+
+def _summarise(task: Task, seen: list[tuple[str, int, Any]], skipped: int) -> Summary:
+    if not seen:
+        raise FeedlineError(f"The validation data gave no samples ({skipped} bad records skipped).")
+
+    def summary(entries: list[tuple[str, int, Any]]) -> Summary:
+        figures, details = task.summarise([observation for _, _, observation in entries])
+        samples = figures.get("samples", sum(count for _, count, _ in entries))
+        return Summary(figures | {"samples": samples}, details)
+
+    by_source = defaultdict(list)
+    for entry in seen:
+        by_source[entry[0]].append(entry)
+    figures, details = summary(seen)
+    if skipped:
+        figures["skipped"] = skipped
+    if len(by_source) > 1:
+        for source, entries in by_source.items():
+            figures |= {
+                f"{source}/{name}": value for name, value in summary(entries).figures.items()
+            }
+    return Summary(figures, details)

@@ -1,0 +1,100 @@
+"""Choosing a trainer's task, and settling its keys from arguments, plan and defaults."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from pydantic import BaseModel, TypeAdapter
+
+from feedline.errors import FeedlineError, suggest
+from feedline.loader.loader import Loader, feed_of
+from feedline.loader.plan_feed import PlanFeed
+from feedline.plan.messages import at
+from feedline.plan.plan import Plan, resolved
+from feedline.plan.training import TrainingKeys
+from feedline.tasks.classify import Classify, Pairs
+from feedline.tasks.criterion import Criterion
+from feedline.tasks.table import task_class
+from feedline.tasks.task import Task
+
+# What survives of a task's default when the plan names another optimizer or schedule.
+_KEPT = {"optimizer": ("decay_biases",), "schedule": ()}
+
+
+def plan_feed(data: object) -> PlanFeed | None:
+    feed = feed_of(data) if isinstance(data, Loader) else None
+    return feed if isinstance(feed, PlanFeed) else None
+
+
+def make_task(
+    feed: PlanFeed | None, given: Task | None = None, loss: Criterion | None = None
+) -> Task:
+    if feed is None:
+        return given or Pairs(loss)
+    done = resolved(feed.plan)
+    kind = task_class(feed.plan.task, done.folder)
+    if loss is not None and (given or kind is not Classify):
+        raise FeedlineError("`loss` is for classification; any other task brings its own.")
+    task = given or (kind() if loss is None else Classify(loss))
+    task.classes = feed.classes
+    labels = [part.labels for part in feed.data.train]
+    if labels and all(each is not None for each in labels):
+        task.class_counts = np.bincount(np.hstack(labels), minlength=len(feed.classes)).tolist()  # type: ignore[arg-type]
+    for number, stage in enumerate(feed.plan.stages):
+        with at(f"{done.origin}: stages[{number}].flags"):
+            _check_flags(task, stage.flags or {})
+    return task
+
+
+def _check_flags(task: Task, flags: Mapping[str, Any]) -> None:
+    """A misspelt flag would be a switch that never fires."""
+    for name, value in flags.items() if task.flags is not None else ():
+        assert task.flags is not None
+        if name not in task.flags:
+            raise FeedlineError(
+                f'the task has no flag "{name}"; {suggest(name, task.flags, "flags")}'
+            )
+        with at(name):
+            TypeAdapter(task.flags[name]).validate_python(value, strict=True)
+
+
+def settle_keys(
+    task: Task, plan: Plan | None, arguments: dict[str, Any], lr: float | None
+) -> TrainingKeys:
+    """The trainer's `arguments` come first, then the plan, then the task's defaults."""
+    layers: list[Mapping[str, Any]] = [
+        {key: value for key, value in arguments.items() if value is not None}
+    ]
+    if plan:
+        defaults = task.defaults(plan.model and plan.model.name, plan.batch_size)
+        layers[:0] = [
+            {key: value for key, value in defaults.items() if key != "model"},
+            _given(plan),
+        ]
+    if lr is not None:
+        layers.append({"optimizer": {"lr": lr}})
+    keys: dict[str, Any] = {}
+    with at("Trainer"):
+        for layer in layers:
+            for key, value in _given(TrainingKeys.model_validate(layer)).items():
+                keys[key] = _merged(key, keys.get(key, {}), value) if key in _KEPT else value
+        return TrainingKeys.model_validate(keys)
+
+
+def _given(keys: BaseModel) -> dict[str, Any]:
+    return keys.model_dump(
+        include=set(TrainingKeys.model_fields), exclude_unset=True, exclude_none=True
+    )
+
+
+def _merged(key: str, under: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
+    if over.get("name", under.get("name")) != under.get("name", over.get("name")):
+        under = {name: value for name, value in under.items() if name in _KEPT[key]}
+    if over.keys() & {"warmup_epochs", "warmup_steps"}:
+        under = {
+            name: value
+            for name, value in under.items()
+            if name not in ("warmup_epochs", "warmup_steps")
+        }
+    args = under.get("args", {}) | over.get("args", {})
+    return under | over | ({"args": args} if args else {})

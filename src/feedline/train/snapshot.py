@@ -1,0 +1,66 @@
+"""The learner's part of a checkpoint."""
+
+from typing import Any
+
+import torch
+from torch import nn
+
+from feedline.errors import FeedlineError, listing
+from feedline.train.group import Group, assign, batch_norm_statistics
+from feedline.train.learner import Learner
+
+
+def take_snapshot(learner: Learner, group: Group) -> dict[str, Any]:
+    """All ranks must call this together."""
+    return {
+        "model": _model_state(learner.model, group),
+        "average": _model_state(learner.average.model, group) if learner.average else None,
+        "optimizer": {"name": type(learner.optimizer).__name__, **learner.optimizer.state_dict()},
+        "scaler": learner.scaler.state_dict(),
+        "updates": learner.updates,
+    }
+
+
+def restore_snapshot(learner: Learner, snapshot: dict[str, Any], group: Group) -> None:
+    """The optimizer gets its moments back, but keeps its present settings."""
+    saved, own = snapshot["model"]["weights"], learner.model.state_dict()
+    shapes = [
+        {name: getattr(t, "shape", None) for name, t in each.items()} for each in (saved, own)
+    ]
+    if differing := [
+        name for name in {**saved, **own} if shapes[0].get(name, 0) != shapes[1].get(name, 0)
+    ]:
+        raise FeedlineError(f"The model is another one: it differs in {listing(differing, 3)}.")
+    before, now = snapshot["optimizer"], learner.optimizer.state_dict()
+    if before["name"] != type(learner.optimizer).__name__:
+        raise FeedlineError(
+            f"The optimizer was {before['name']} and is now {type(learner.optimizer).__name__}."
+        )
+    if [g["params"] for g in before["param_groups"]] != [g["params"] for g in now["param_groups"]]:
+        raise FeedlineError("The optimizer's groups changed, as they do with `decay_biases`.")
+    _restore_model(learner.model, snapshot["model"], group)
+    if learner.average:
+        _restore_model(learner.average.model, snapshot["average"] or snapshot["model"], group)
+    learner.optimizer.load_state_dict({**now, "state": before["state"]})
+    if snapshot["scaler"]:
+        learner.scaler.load_state_dict(snapshot["scaler"])
+    learner.updates = snapshot["updates"]
+
+
+def is_finite(model: nn.Module) -> bool:
+    sums = [parameter.detach().sum(dtype=torch.float32) for parameter in model.parameters()]
+    return bool(torch.stack(sums).isfinite().all())
+
+
+def _model_state(model: nn.Module, group: Group) -> dict[str, Any]:
+    statistics = batch_norm_statistics(model) if group.size > 1 else []
+    by_rank = torch.stack(group.gather(torch.cat(statistics).cpu())) if statistics else None
+    return {"weights": model.state_dict(), "statistics": by_rank}
+
+
+def _restore_model(model: nn.Module, state: dict[str, Any], group: Group) -> None:
+    """Each rank gets its own batch-norm statistics back; on another number of ranks, their mean."""
+    model.load_state_dict(state["weights"])
+    if (by_rank := state["statistics"]) is not None:
+        own = by_rank[group.rank] if len(by_rank) == group.size else by_rank.mean(0)
+        assign(batch_norm_statistics(model), own)

@@ -1,0 +1,116 @@
+"""The geometry convention, and the matrices that every geometric transform comes down to.
+
+Pixel i spans [i, i + 1), so its centre is i + 0.5. Rectangles are (x0, y0, x1, y1), with y down.
+Sizes are (height, width).
+"""
+
+from math import cos, radians, sin, tan
+from typing import NamedTuple
+
+Size = tuple[int, int]
+Rect = tuple[float, float, float, float]
+
+
+class Affine(NamedTuple):
+    """x' = a·x + b·y + c and y' = d·x + e·y + f."""
+
+    a: float = 1.0
+    b: float = 0.0
+    c: float = 0.0
+    d: float = 0.0
+    e: float = 1.0
+    f: float = 0.0
+
+    @staticmethod
+    def scale(x: float, y: float) -> "Affine":
+        return Affine(x, 0.0, 0.0, 0.0, y, 0.0)
+
+    @staticmethod
+    def shift(x: float, y: float) -> "Affine":
+        return Affine(1.0, 0.0, x, 0.0, 1.0, y)
+
+    @staticmethod
+    def mirror(width: float) -> "Affine":
+        return Affine(-1.0, 0.0, width, 0.0, 1.0, 0.0)
+
+    @staticmethod
+    def turn(degrees: float) -> "Affine":
+        """Anticlockwise as seen, about the origin."""
+        angle = radians(degrees)
+        return Affine(cos(angle), sin(angle), 0.0, -sin(angle), cos(angle), 0.0)
+
+    @staticmethod
+    def shear(x_degrees: float, y_degrees: float) -> "Affine":
+        return Affine(1.0, tan(radians(x_degrees)), 0.0, tan(radians(y_degrees)), 1.0, 0.0)
+
+    @staticmethod
+    def crop(window: Rect, size: Size) -> "Affine":
+        """Stretch `window` over a canvas of `size`."""
+        x0, y0, x1, y1 = window
+        x, y = size[1] / (x1 - x0), size[0] / (y1 - y0)
+        return Affine(x, 0.0, -x0 * x, 0.0, y, -y0 * y)
+
+    @property
+    def is_upright(self) -> bool:
+        """Whether it only scales, mirrors and shifts."""
+        return self.b == 0 and self.d == 0
+
+    def then(self, other: "Affine") -> "Affine":
+        a, b, c, d, e, f = self
+        g, h, i, j, k, m = other
+        return Affine(
+            g * a + h * d, g * b + h * e, g * c + h * f + i,
+            j * a + k * d, j * b + k * e, j * c + k * f + m,
+        )  # fmt: skip
+
+    def centred(self, source: Size, target: Size) -> "Affine":
+        """This map applied about the centre of `source`, which moves to the centre of `target`."""
+        to_origin = Affine.shift(-source[1] / 2, -source[0] / 2)
+        return to_origin.then(self).then(Affine.shift(target[1] / 2, target[0] / 2))
+
+    def inverse(self) -> "Affine":
+        a, b, c, d, e, f = self
+        det = a * e - b * d
+        return Affine(
+            e / det, -b / det, (b * f - e * c) / det, -d / det, a / det, (d * c - a * f) / det
+        )
+
+    def hull(self, rect: Rect) -> Rect:
+        """The smallest upright rectangle around the image of `rect`."""
+        a, b, c, d, e, f = self
+        x0, y0, x1, y1 = rect
+        x = (a * (x0 + x1) + b * (y0 + y1)) / 2 + c
+        y = (d * (x0 + x1) + e * (y0 + y1)) / 2 + f
+        across = (abs(a) * (x1 - x0) + abs(b) * (y1 - y0)) / 2
+        down = (abs(d) * (x1 - x0) + abs(e) * (y1 - y0)) / 2
+        return x - across, y - down, x + across, y + down
+
+
+IDENTITY = Affine()
+
+
+def bounds(size: Size) -> Rect:
+    return 0, 0, size[1], size[0]
+
+
+def intersect(one: Rect, other: Rect) -> Rect:
+    """The common part, which has x1 <= x0 or y1 <= y0 if there is none."""
+    return (
+        max(one[0], other[0]),
+        max(one[1], other[1]),
+        min(one[2], other[2]),
+        min(one[3], other[3]),
+    )
+
+
+def contains(outer: Rect, inner: Rect) -> bool:
+    """To within rounding error."""
+    x0, y0, x1, y1 = inner
+    return max(outer[0] - x0, outer[1] - y0, x1 - outer[2], y1 - outer[3]) < 1e-6
+
+
+def covered(rect: Rect, size: Size) -> tuple[int, int, int, int]:
+    """The pixels of a canvas whose centres lie in `rect`."""
+    x0, y0, x1, y1 = intersect(rect, bounds(size))
+    left, top = int(x0 + 0.5), int(y0 + 0.5)
+    return left, top, max(left, int(x1 + 0.5)), max(top, int(y1 + 0.5))

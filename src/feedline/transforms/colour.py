@@ -1,0 +1,69 @@
+"""Transforms that change colours."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Annotated
+
+from numpy.random import Generator
+from pydantic import Field
+
+from feedline.transforms import recolour
+from feedline.transforms.settings import NonNegative, Probability, uniform
+from feedline.transforms.view import Tint, View
+
+
+@dataclass(frozen=True)
+class ColorJitter:
+    """Scale brightness, contrast and saturation by 1 ± their setting, in a random order.
+
+    `hue` is the largest shift, as a fraction of a full turn.
+    """
+
+    brightness: NonNegative = 0.4
+    contrast: NonNegative = 0.4
+    saturation: NonNegative = 0.4
+    hue: Annotated[float, Field(ge=0, le=0.5)] = 0.0
+    p: Probability = 1.0
+
+    def __call__(self, view: View, rng: Generator) -> View:
+        if rng.random() >= self.p:
+            return view
+        changes = [
+            partial(change, factor=uniform(rng, max(0, 1 - most), 1 + most))
+            for change, most in (
+                (recolour.brightness, self.brightness),
+                (recolour.contrast, self.contrast),
+                (recolour.saturation, self.saturation),
+            )
+            if most
+        ]
+        if self.hue:
+            changes.append(partial(recolour.shift_hsv, hue=180 * uniform(rng, -self.hue, self.hue)))
+        for change in sorted(changes, key=lambda _: rng.random()):
+            view = view.with_effect(Tint(change))
+        return view
+
+
+@dataclass(frozen=True)
+class Hsv:
+    """Add up to ± `hue` (of 180), `saturation` and `value` (of 255), each half the time."""
+
+    hue: NonNegative = 5
+    saturation: NonNegative = 30
+    value: NonNegative = 30
+    p: Probability = 1.0
+
+    def __call__(self, view: View, rng: Generator) -> View:
+        if rng.random() >= self.p:
+            return view
+        shifts = {
+            name: round(uniform(rng, -most, most)) if rng.random() < 0.5 else 0
+            for name, most in (
+                ("hue", self.hue),
+                ("saturation", self.saturation),
+                ("value", self.value),
+            )
+        }
+        if not any(shifts.values()):
+            return view
+        return view.with_effect(Tint(partial(recolour.shift_hsv, **shifts)))

@@ -1,0 +1,57 @@
+"""Random erasing (Zhong et al., 2017)."""
+
+from dataclasses import dataclass
+from math import sqrt
+from typing import Annotated, Literal, NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+from pydantic import Field
+
+from feedline.media.image import Pixels
+from feedline.transforms.affine import Affine, Rect, Size, covered
+from feedline.transforms.settings import PortionRange, Probability, Range, uniform
+from feedline.transforms.view import GREY, View
+
+
+class Patch(NamedTuple):
+    """A rectangle of one `level`, or else of the noise that `seed` gives."""
+
+    rect: Rect
+    level: int | None
+    seed: int
+
+    def then(self, affine: Affine, size: Size) -> "Patch":
+        return self._replace(rect=affine.hull(self.rect))
+
+    def apply(self, pixels: Pixels) -> None:
+        x0, y0, x1, y1 = covered(self.rect, pixels.shape[:2])
+        area = pixels[y0:y1, x0:x1]
+        if self.level is None:
+            area[...] = np.random.default_rng(self.seed).integers(0, 256, area.shape, np.uint8)
+        else:
+            area[...] = self.level
+
+
+@dataclass(frozen=True)
+class RandomErase:
+    """Cover a share `scale` of the area, of shape `ratio`, with a grey `value` or with noise."""
+
+    p: Probability = 0.5
+    scale: PortionRange = (0.02, 0.33)
+    ratio: Range = (0.3, 3.3)
+    value: Annotated[int, Field(ge=0, le=255)] | Literal["noise"] = GREY
+
+    def __call__(self, view: View, rng: Generator) -> View:
+        if rng.random() >= self.p:
+            return view
+        low, high = self.ratio
+        area = view.height * view.width * uniform(rng, *self.scale)
+        ratio = low * (high / low) ** rng.random()
+        width = min(max(sqrt(area * ratio), area / view.height), view.width)
+        height = area / width
+        x, y = rng.random() * (view.width - width), rng.random() * (view.height - height)
+        level = None if self.value == "noise" else self.value
+        return view.with_effect(
+            Patch((x, y, x + width, y + height), level, int(rng.integers(2**63)))
+        )

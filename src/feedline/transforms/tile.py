@@ -1,0 +1,79 @@
+"""One picture's place on a canvas, and painting it there."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from feedline.media.image import Pixels
+from feedline.media.picture import Picture
+from feedline.transforms.affine import IDENTITY, Affine, Rect, Size, bounds, covered, intersect
+from feedline.transforms.resample import footprint, reductions, resample
+
+#: A JPEG is decoded at a reduced scale only if this many of its pixels remain per output pixel.
+#: The decoder's reduction is blockier than our filter, so our filter must have the last word.
+OVERSAMPLING = 1.0
+
+Recolour = Callable[[Pixels], object]  #: changes each pixel's colour, in place
+
+
+class Tile(NamedTuple):
+    picture: Picture
+    matrix: Affine  #: from the upright picture to the canvas
+    window: Rect  #: the part of the upright picture that is left after cropping
+    recolours: tuple[Recolour, ...] = ()  #: for this picture alone, before it is resampled
+
+    @staticmethod
+    def whole(picture: Picture) -> "Tile":
+        return Tile(picture, IDENTITY, bounds(picture.header.size))
+
+    def then(self, affine: Affine) -> "Tile":
+        return Tile(self.picture, self.matrix.then(affine), self.window, self.recolours)
+
+    def confined(self, size: Size, recolours: tuple[Recolour, ...]) -> "Tile":
+        """Cut to a canvas of `size`, with that canvas's `recolours`. The tile must be upright."""
+        window = intersect(self.window, self.matrix.inverse().hull(bounds(size)))
+        return Tile(self.picture, self.matrix, window, self.recolours + recolours)
+
+    def paint(self, out: Pixels) -> None:
+        picture, matrix, window, recolours = self
+        target = (out.shape[0], out.shape[1])
+        x0, y0, x1, y1 = covered(matrix.hull(window), target)
+        if x0 == x1 or y0 == y1 or window[2] <= window[0] or window[3] <= window[1]:
+            picture.verify()
+            return
+        height, width, orientation = picture.header
+        scale = _jpeg_scale(matrix) if picture.reducible else 1
+        if scale > 1 or orientation > 1:
+            to_upright = Affine.scale(scale, scale).then(_upright(orientation, height, width))
+            matrix, window = to_upright.then(matrix), to_upright.inverse().hull(window)
+        region = footprint(matrix, window, (-(-height // scale), -(-width // scale)), target)
+        pixels = picture.pixels(scale, region)
+        x0, y0, x1, y1 = region
+        if recolours and x0 < x1 and y0 < y1:
+            pixels = np.array(pixels[y0:y1, x0:x1])
+            for recolour in recolours:
+                recolour(pixels)
+            matrix, window = Affine.shift(x0, y0).then(matrix), Affine.shift(-x0, -y0).hull(window)
+        resample(pixels, matrix, window, out)
+
+
+def _jpeg_scale(matrix: Affine) -> int:
+    spare = min(reductions(matrix.inverse())) / OVERSAMPLING + 1e-9
+    return 8 if spare >= 8 else 4 if spare >= 4 else 2 if spare >= 2 else 1
+
+
+def _upright(orientation: int, height: int, width: int) -> Affine:
+    """From a picture as stored, of this size, to the same picture upright."""
+    return Affine(
+        *{
+            1: (1, 0, 0, 0, 1, 0),
+            2: (-1, 0, width, 0, 1, 0),
+            3: (-1, 0, width, 0, -1, height),
+            4: (1, 0, 0, 0, -1, height),
+            5: (0, 1, 0, 1, 0, 0),
+            6: (0, -1, height, 1, 0, 0),
+            7: (0, -1, height, -1, 0, width),
+            8: (0, 1, 0, -1, 0, width),
+        }[orientation]
+    )

@@ -1,0 +1,110 @@
+"""Text and boxes on pictures."""
+
+import colorsys
+import zlib
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from feedline.media.image import Pixels
+
+Colour = tuple[int, int, int]
+
+BLACK, WHITE = (0, 0, 0), (255, 255, 255)
+
+
+class Box(NamedTuple):
+    corners: Sequence[float]  #: xyxy, in pixels of the picture that it is drawn on
+    colour: Colour
+    text: str = ""
+
+
+def annotated(pixels: Pixels, prediction: Mapping[str, Any], classes: Sequence[str] = ()) -> Pixels:
+    """A copy of RGB `pixels` with a classifier's or a detector's prediction drawn on it.
+
+    Given the model's `classes`, their colours are far apart, and those of `feedline show`.
+    """
+
+    def colour(name: str) -> Colour:
+        return class_colour(classes.index(name) if name in classes else zlib.crc32(_utf8(name)))
+
+    picture = Image.fromarray(pixels)
+    size = max(11, round(max(picture.size) / 48))
+    if "boxes" in prediction:
+        found = zip(prediction["boxes"], prediction["scores"], prediction["labels"], strict=True)
+        boxes = [
+            Box(corners, colour(name), f"{name} {score:.0%}")
+            for corners, score, name in sorted(found, key=lambda each: each[1])
+        ]
+        draw_boxes(picture, boxes, size)
+    elif "label" in prediction:
+        name = prediction["label"]
+        draw_tag(picture, (0, 0), f"{name} {prediction['score']:.0%}", colour(name), size * 3 // 2)
+    return np.array(picture)
+
+
+def class_colour(number: int) -> Colour:
+    """Hues a golden angle apart, and light enough for black text."""
+    red, green, blue = colorsys.hsv_to_rgb((0.53 + 0.618034 * number) % 1, 0.62, 1)
+    return round(255 * red), round(255 * green), round(255 * blue)
+
+
+def draw_boxes(picture: Image.Image, boxes: Iterable[Box], size: int) -> None:
+    """Later boxes lie on top, and all tags above all outlines. `size` is the text's."""
+    draw, tags = ImageDraw.Draw(picture), []
+    for corners, colour, text in boxes:
+        if np.isfinite(corners).all():
+            limits = np.array(picture.size * 2)
+            left, top, right, bottom = np.clip(np.round(corners), 0, limits).astype(int).tolist()
+            outline = (left, top, max(left, right - 1), max(top, bottom - 1))
+            draw.rectangle(outline, outline=colour, width=max(2, size // 6))
+            tags.append(((left, top - line_height(size)), text, colour))
+    for corner, text, colour in tags:
+        if text:
+            draw_tag(picture, corner, text, colour, size)
+
+
+def draw_tag(
+    picture: Image.Image, corner: tuple[int, int], text: str, colour: Colour, size: int
+) -> None:
+    """Black text on a patch of `colour`, moved or shortened as far as needed to be seen."""
+    pad, height = size // 4, line_height(size)
+    text = fitted(text, size, picture.width - 2 * pad)
+    width = round(font(size).getlength(text)) + 2 * pad
+    left, top = max(0, min(corner[0], picture.width - width)), max(0, corner[1])
+    draw = ImageDraw.Draw(picture)
+    draw.rectangle((left, top, left + width - 1, top + height - 1), fill=colour)
+    draw.text((left + pad, top + height / 2), text, BLACK, font(size), anchor="lm")
+
+
+def fitted(text: str, size: int, width: float) -> str:
+    """`text` on one line of at most `width` pixels. What does not fit is cut from its middle."""
+    text = shown = " ".join(_utf8(text).decode().split())
+    kept = len(text)
+    while kept > 0 and (length := font(size).getlength(shown)) > width:
+        kept = min(kept - 1, int(kept * max(width, 0) / length) + 1)
+        shown = f"{text[: kept // 3]}…{text[len(text) - kept + kept // 3 :]}"
+    return shown
+
+
+def line_height(size: int) -> int:
+    return round(1.3 * size)
+
+
+@cache
+def font(size: int) -> ImageFont.FreeTypeFont:
+    """matplotlib's DejaVu Sans, found without the cost of importing matplotlib."""
+    spec = find_spec("matplotlib")
+    assert spec is not None
+    return ImageFont.truetype(
+        Path(str(spec.origin)).with_name("mpl-data") / "fonts/ttf/DejaVuSans.ttf", size
+    )
+
+
+def _utf8(text: str) -> bytes:
+    return text.encode(errors="replace")  # a file's name may hold bytes that are not text

@@ -14,10 +14,12 @@ from feedline.recipes.batch import Batch
 from feedline.recipes.recipe import Defaults, Sample
 from feedline.recipes.stills import StillRecipe, picture_of
 from feedline.sources.record import Record
+from feedline.transforms.affine import Size
 from feedline.transforms.colour import ColorJitter, Hsv
 from feedline.transforms.erase import RandomErase
 from feedline.transforms.geometry import CenterCrop, Flip, Letterbox, RandomResizedCrop, Resize
 from feedline.transforms.mixing import Cutmix, Label, Mixup
+from feedline.transforms.random_affine import RandomAffine
 from feedline.transforms.trivial_augment import TrivialAugment
 from feedline.transforms.view import Context, Transform, View
 
@@ -36,6 +38,7 @@ class ClassifyRecipe(StillRecipe):
         "random_resized_crop": RandomResizedCrop,
         "letterbox": Letterbox,
         "flip": Flip,
+        "affine": RandomAffine,
         "mixup": Mixup,
         "cutmix": Cutmix,
         "hsv": Hsv,
@@ -57,8 +60,10 @@ class ClassifyRecipe(StillRecipe):
     def record_fields(self, marks: Label) -> dict[str, Any]:
         return {"label": marks.label}
 
-    def changed_marks(self, record: Record, before: Label) -> Label:
-        return before if record.label in (before.label, None) else Label.of(int(record.label or 0))
+    def changed_marks(self, record: Record, size: Size, before: View) -> Label:
+        if record.label is None or record.label == before.marks.label:
+            return before.marks
+        return Label.of(int(record.label))
 
     def collate(
         self,

@@ -9,6 +9,7 @@ from feedline.media.picture import Decoded, ImageFile, Picture, Store
 from feedline.recipes.recipe import Recipe, Rows
 from feedline.sources.record import Record
 from feedline.sources.user_dataset import as_pixels
+from feedline.transforms.affine import Size
 from feedline.transforms.view import View
 
 
@@ -21,7 +22,8 @@ class StillRecipe(Recipe):
 
     def from_record(self, record: Record, before: View) -> View:
         picture = Decoded(as_pixels(record.image, f"After a transform of yours, {record.id}"))
-        return View.of(picture, self.changed_marks(record, before.marks), before.context)
+        marks = self.changed_marks(record, picture.header.size, before)
+        return View.of(picture, marks, before.context)
 
     def render(self, view: View, rows: Rows) -> None:
         view.paint(rows("images", (*view.size, 3), np.uint8))
@@ -31,8 +33,8 @@ class StillRecipe(Recipe):
         """The marks as fields of a `Record`."""
 
     @abstractmethod
-    def changed_marks(self, record: Record, before: Any) -> Any:
-        """The marks of a record that the user's transform returned."""
+    def changed_marks(self, record: Record, size: Size, before: View) -> Any:
+        """The marks of a record of `size` that the user's transform made of `before`."""
 
 
 def picture_of(record: Record, store: Store) -> Picture:

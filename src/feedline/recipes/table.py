@@ -4,11 +4,13 @@ from pathlib import Path
 
 from feedline.errors import FeedlineError, suggest
 from feedline.recipes.classify import ClassifyRecipe
+from feedline.recipes.detect import DetectRecipe
 from feedline.recipes.recipe import Recipe
 from feedline.system.usercode import is_reference, resolve
 
 RECIPES: dict[str, Recipe] = {
     "classify": ClassifyRecipe(),
+    "detect": DetectRecipe(),
 }
 
 

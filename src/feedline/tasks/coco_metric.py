@@ -1,5 +1,6 @@
 """COCO's average precision, from arrays. Boxes are xyxy in the original image's pixels."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -7,18 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from feedline.errors import FeedlineError
+from feedline.sources.boxes import Truth
 
 RECALLS = np.linspace(0, 1, 101)  # where a curve gives the precision
 MOST_DETECTIONS = 100  # of one class in one image
-
-
-class Truth(NamedTuple):
-    """The annotations of one image."""
-
-    boxes: np.ndarray  # [n, 4]
-    labels: np.ndarray  # [n]
-    crowd: np.ndarray  # [n]; true for a region in which detections are neither right nor wrong
-    areas: np.ndarray  # [n]; decides what is small, medium and large
 
 
 class Detections(NamedTuple):
@@ -28,13 +21,24 @@ class Detections(NamedTuple):
     scores: np.ndarray  # [n]
     labels: np.ndarray  # [n]
 
+    def scoring(self, least: float) -> "Detections":
+        return Detections(*(column[self.scores >= least] for column in self))
+
+    def named(self, classes: Sequence[str]) -> dict[str, Any]:
+        """As JSON can hold them."""
+        return {
+            "boxes": self.boxes.astype(float).round(2).tolist(),
+            "scores": self.scores.astype(float).round(4).tolist(),
+            "labels": [classes[label] for label in _checked(self.labels, classes)],
+        }
+
 
 @dataclass(frozen=True)
 class CocoScores:
     """Figures from 0 to 1. Those of a class or size without any true box are left out."""
 
     figures: dict[str, float]  # ap, ap50, ap75, ap_small, ap_medium, ap_large
-    classes: dict[str, dict[str, float]]  # ap and ap50 by class name
+    classes: dict[str, dict[str, float]]  # ap, ap50 and the number of true boxes, by class name
     curves: dict[str, list[float]]  # precision at RECALLS and IoU 0.5, by class name
 
 
@@ -59,9 +63,13 @@ def coco_scores(
         for label, name in enumerate(classes)
         if any_size[0, 0, label] >= 0
     }
+    counts = Counter(classes[label] for each in truths for label in each.labels[~each.crowd])
     return CocoScores(
         figures=_means(figures),
-        classes={name: _means({"ap": table, "ap50": table[0]}) for name, table in present.items()},
+        classes={
+            name: _means({"ap": table, "ap50": table[0]}) | {"boxes": counts[name]}
+            for name, table in present.items()
+        },
         curves={name: table[0].tolist() for name, table in present.items()},
     )
 
@@ -101,14 +109,18 @@ def _columns(
     boxes: np.ndarray, labels: np.ndarray, classes: Sequence[str]
 ) -> dict[str, np.ndarray]:
     """The fields that truth and detections share, by COCO's names."""
+    xywh = boxes.astype(float).reshape(-1, 4)
+    xywh[:, 2:] -= xywh[:, :2]
+    return {"bbox": xywh, "area": xywh[:, 2] * xywh[:, 3], "category_id": _checked(labels, classes)}
+
+
+def _checked(labels: np.ndarray, classes: Sequence[str]) -> np.ndarray:
     if len(unknown := labels[(labels < 0) | (labels >= len(classes))]):
         raise FeedlineError(
             f"A box has the label {unknown[0]}, but the labels of the {len(classes)} classes run "
             f"from 0 to {len(classes) - 1}. A detector must not count the background as a class."
         )
-    xywh = boxes.astype(float).reshape(-1, 4)
-    xywh[:, 2:] -= xywh[:, :2]
-    return {"bbox": xywh, "area": xywh[:, 2] * xywh[:, 3], "category_id": labels.astype(int)}
+    return labels.astype(int)
 
 
 def _document(images: list[dict[str, np.ndarray]], classes: Sequence[str]) -> dict[str, Any]:

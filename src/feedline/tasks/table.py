@@ -5,10 +5,12 @@ from pathlib import Path
 from feedline.errors import FeedlineError
 from feedline.system.usercode import is_reference, resolve
 from feedline.tasks.classify import Classify
+from feedline.tasks.detect import Detect
 from feedline.tasks.task import Task
 
 TASKS: dict[str, type[Task]] = {
     "classify": Classify,
+    "detect": Detect,
 }
 
 

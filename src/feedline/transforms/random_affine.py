@@ -1,0 +1,52 @@
+"""Scaling, turning, shearing and shifting at random."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from numpy.random import Generator
+from pydantic import AfterValidator
+
+from feedline.transforms.affine import Affine
+from feedline.transforms.settings import Probability, Range, Spread, uniform
+from feedline.transforms.view import View
+
+
+def _invertible(degrees: tuple[float, float]) -> tuple[float, float]:
+    if max(map(abs, degrees)) >= 45:
+        raise ValueError("must stay under 45 degrees, which would flatten the picture to a line")
+    return degrees
+
+
+@dataclass(frozen=True)
+class RandomAffine:
+    """Fit to the stage's size, then scale, turn and shear about the centre, and shift.
+
+    `degrees` and `shear` are angles, and `translate` is a share of the stage's size.
+    """
+
+    scale: Range = (0.8, 1.2)
+    degrees: Spread = (-10, 10)
+    shear: Annotated[Spread, AfterValidator(_invertible)] = (-2, 2)
+    translate: Spread = (-0.1, 0.1)
+    p: Probability = 1.0
+
+    def __call__(self, view: View, rng: Generator) -> View:
+        if rng.random() >= self.p:
+            return view
+        return self._move(self._canvas(view, rng), rng)
+
+    def _canvas(self, view: View, rng: Generator) -> View:
+        """What `scale` is relative to."""
+        return view.context.fit(view, rng)
+
+    def _move(self, view: View, rng: Generator) -> View:
+        height, width = size = view.context.size
+        zoom = uniform(rng, *self.scale)
+        x, y = uniform(rng, *self.translate), uniform(rng, *self.translate)
+        matrix = (
+            Affine.scale(zoom, zoom)
+            .then(Affine.turn(uniform(rng, *self.degrees)))
+            .then(Affine.shear(uniform(rng, *self.shear), uniform(rng, *self.shear)))
+            .then(Affine.shift(x * width, y * height))
+        )
+        return view.then(matrix.centred(view.size, size), size)

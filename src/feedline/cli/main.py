@@ -5,9 +5,10 @@ import time
 
 import typer
 
-from feedline.cli import training
+from feedline.cli import planning, show, training
 from feedline.errors import FeedlineError
-from feedline.system.ranks import local_rank
+from feedline.system.ranks import local_rank, local_world_size
+from feedline.system.signals import ignore_stop_signals
 from feedline.system.terminal import console, showing_the_log
 
 app = typer.Typer(
@@ -17,8 +18,13 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command("demo")(training.demo)
+app.command("init")(planning.init)
+app.command("check")(planning.check)
+app.command("show")(show.show)
 app.command("train")(training.train)
 app.command("eval")(training.evaluate)
+app.command("bench")(planning.bench)
+app.command("schema")(planning.schema)
 
 
 def main() -> None:
@@ -31,3 +37,8 @@ def main() -> None:
             time.sleep(3)
         console().print(f"Error: {error}", style="red")
         sys.exit(2)
+    except SystemExit as stop:
+        # When the first stopped rank exits, torchrun sends SIGTERM to those that are about to.
+        if local_world_size() > 1 and stop.code:
+            ignore_stop_signals()
+        raise

@@ -6,6 +6,9 @@ from typing import Annotated
 from typer import Argument, Option
 
 PlanFile = Annotated[Path, Argument(metavar="PLAN", help="A plan file.", show_default=False)]
+PlanOrData = Annotated[
+    Path, Argument(metavar="PLAN_OR_DATA", help="A plan file, or a dataset.", show_default=False)
+]
 RunFolder = Annotated[Path, Argument(metavar="DIR", help="A run's folder.", show_default=False)]
 Overrides = Annotated[
     list[str] | None,

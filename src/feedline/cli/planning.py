@@ -1,0 +1,88 @@
+"""The commands that come before training."""
+
+import json
+import shlex
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from feedline.cli.findings import report_text
+from feedline.cli.options import AsJson, Cache, Device, Overrides, PlanFile, PlanOrData, Workers
+from feedline.cli.tables import plain, table
+
+TaskName = Annotated[
+    str | None, Option(help="classify, detect, inpaint or views. By default, what the data suits.")
+]
+
+
+def init(
+    data: Annotated[list[Path], Argument(help="One or more datasets.", show_default=False)],
+    out: Annotated[Path, Option(help="The plan to write.")] = Path("plan.yaml"),
+    task: TaskName = None,
+    pretrained: Annotated[bool, Option(help="Start from published weights.")] = True,
+    device: Device = None,
+) -> None:
+    """Recognise the data and write a plan for it."""
+    from feedline.tools.init import write_plan
+
+    write_plan(data, out, task, device, pretrained)
+    file = plain(shlex.quote(str(out)))
+    print(f"Wrote {file}. Next:\n  feedline check {file}\n  feedline train {file}")
+
+
+def check(
+    plan: PlanOrData,
+    as_json: AsJson = False,
+    overrides: Overrides = None,
+    task: TaskName = None,
+    workers: Workers = None,
+) -> None:
+    """Find what is wrong with a plan or its data. Exits with 1 on errors."""
+    from feedline.tools import check as checking
+
+    report = checking.check(plan, overrides or (), task, workers)
+    print(json.dumps(report.as_dict()) if as_json else report_text(report))
+    if report.count("error"):
+        raise Exit(1)
+
+
+def bench(
+    plan: PlanFile,
+    stage: Annotated[str | None, Option(help="By default, the first.")] = None,
+    seconds: Annotated[float, Option(min=0, help="Spent on each figure.")] = 3,
+    as_json: AsJson = False,
+    overrides: Overrides = None,
+    workers: Annotated[int | None, Option(min=0, help="Try only this many workers.")] = None,
+    cache: Cache = None,
+    device: Device = None,
+) -> None:
+    """Time the loader and the model apart, and say which one to fix."""
+    from feedline.plan.plan import Plan
+    from feedline.tools import bench as timing
+
+    found = timing.bench(Plan.load(plan, overrides or ()), stage, seconds, workers, cache, device)
+    if as_json:
+        print(json.dumps(asdict(found) | {"advice": found.advice}))
+        return
+    rates = {f"model, on {found.device}": found.model}
+    rates |= {f"loader, --workers {n}, no cache": rate for n, rate in found.loader.items()}
+    rates |= {"loader, from the cache": found.cached} if found.cached else {}
+    whole = sum(found.milliseconds.values())
+    parts = [[name, f"{ms:.2f}", f"{ms / whole:.0%}"] for name, ms in found.milliseconds.items()]
+    print(
+        table(
+            [[f"stage {found.stage}", "samples/s"], *([n, f"{r:,.1f}"] for n, r in rates.items())]
+        ),
+        table([["one worker, no cache", "ms/sample", "share"], *parts]),
+        "\n".join(found.advice),
+        sep="\n\n",
+    )
+
+
+def schema() -> None:
+    """Print the JSON Schema of plans, for an editor."""
+    from feedline.tools.schema import plan_schema
+
+    print(json.dumps(plan_schema(), indent=2))

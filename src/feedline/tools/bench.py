@@ -1,0 +1,205 @@
+"""Timing a plan's loader and its model apart, to say which one holds a run back."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import cycle, islice
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from feedline.errors import FeedlineError, suggest
+from feedline.loader.data import open_data
+from feedline.loader.feed import LocalDesk
+from feedline.loader.loader import Loader
+from feedline.loader.plan_feed import PlanFeed
+from feedline.loader.store import parse_bytes, shared_store
+from feedline.loader.transfer import find_device
+from feedline.media.picture import Store
+from feedline.order.stream import Draw
+from feedline.plan.plan import Plan, resolved
+from feedline.plan.training import OptimizerKeys
+from feedline.system.machine import usable_cores
+from feedline.train.group import Group
+from feedline.train.learner import Learner
+from feedline.train.optimizers import build_optimizer
+from feedline.train.run import plan_model
+from feedline.train.setup import make_task, settle_keys
+
+HEADROOM = 1.2  # a loader that is this much faster than the model keeps it fed
+
+_CURES = {
+    "read": "Reading takes most of its time: copy the data to a local disk",
+    "decode": "Decoding takes most of its time: store the data at a smaller size, images as JPEG "
+    "and videos with frequent key frames",
+    "transform": "The transforms take most of its time: lower `size`, or drop those that take "
+    "several records or are your own",
+}
+
+
+@dataclass
+class Timings:
+    """Rates are in samples per second."""
+
+    stage: str
+    device: str
+    model: float
+    loader: dict[int, float]  #: without a cache, by the number of workers
+    cached: float | None  #: with the best number of workers, once the cache holds the samples
+    #: One worker's milliseconds per sample, without a cache. Videos read as they decode.
+    milliseconds: dict[str, float]
+
+    @property
+    def advice(self) -> list[str]:
+        best = max(self.loader, key=self.loader.__getitem__)
+        rate = self.loader[best]
+        if enough := [n for n, each in self.loader.items() if each >= HEADROOM * self.model]:
+            levers = "a GPU" if self.device == "cpu" else "`compile: true`, a larger `batch_size`"
+            return [
+                f"The model is the limit: the loader is {rate / self.model:.1f} times as fast, and "
+                f"--workers {min(enough)} is enough.",
+                f"To go faster, try {levers}, a smaller `size` or a smaller model.",
+            ]
+        slowest = max(self.milliseconds, key=self.milliseconds.__getitem__)
+        lines = [
+            f"The loader is the limit, at {rate / self.model:.0%} of the model's rate with "
+            f"--workers {best}.",
+            f"{_CURES[slowest]}.",
+        ]
+        if self.cached and self.cached >= HEADROOM * rate:
+            lines.append(
+                f"From the cache it is {self.cached / rate:.1f} times as fast, so later epochs gain "
+                "if --cache can hold the data."
+            )
+        if best == max(self.loader):
+            lines.append("It was fastest on all cores, so more cores should help.")
+        return lines
+
+
+def bench(
+    plan: Plan,
+    stage: str | None = None,
+    seconds: float = 3,
+    workers: int | None = None,
+    cache: str | None = None,
+    device: str | None = None,
+) -> Timings:
+    """Time `stage`, by default the first, for about `seconds` per figure."""
+    feed = PlanFeed(plan, open_data(plan), training=True)
+    names = [str(keys.name) for keys in feed.stages]
+    if (stage := stage or names[0]) not in names:
+        raise FeedlineError(f'There is no stage "{stage}"; {suggest(stage, names, "stages")}')
+    span = feed.stream.timeline.spans[names.index(stage)]
+    steps = range(span.first_step, span.first_step + (span.steps or 1))
+    place = find_device(device)
+    milliseconds = _split_time(feed, steps, seconds)
+    cores = usable_cores()
+    counts = sorted({cores, *(2**power for power in range(cores.bit_length()))})
+    rates = {
+        n: _loader_rate(feed, steps, seconds, n, 0)
+        for n in ([workers] if workers is not None else counts)
+    }
+    best = max(rates, key=rates.__getitem__)
+    cached = None if parse_bytes(cache) == 0 else _loader_rate(feed, steps, seconds, best, cache)
+    model = _model_rate(feed, steps[0], seconds, place)
+    return Timings(stage, str(place), model, rates, cached, milliseconds)
+
+
+def _model_rate(feed: PlanFeed, step: int, seconds: float, device: torch.device) -> float:
+    """Whole optimizer steps, on one batch that is on the device already."""
+    task = make_task(feed)
+    keys = settle_keys(task, feed.plan, {}, None)
+    model = plan_model(feed, download=False).model.to(device).train()
+    optimizer = build_optimizer(keys.optimizer or OptimizerKeys(), model, device)
+    learner = Learner(model, task, optimizer, keys, Group(device))
+    batch = feed.make(step, feed.stream.draws(step), LocalDesk()).batch.to(device)
+
+    def run(count: int) -> float:
+        started = time.perf_counter()
+        outcomes = [learner.step(batch, len(batch.ids), False) for _ in range(count)]
+        outcomes[-1].totals.cpu()  # waits for the device
+        return (time.perf_counter() - started) / count
+
+    with torch.backends.cudnn.flags(enabled=True, benchmark=True):
+        run(1 if device.type == "cpu" else 5)  # compiles, and chooses kernels
+        return len(batch.ids) / run(max(1, round(seconds / run(1))))
+
+
+def _loader_rate(
+    feed: PlanFeed, steps: range, seconds: float, workers: int, cache: str | int | None
+) -> float:
+    """With a cache, the same batches are made twice and the second time counts."""
+    with Loader(feed, workers=workers, cache=cache, rank=0, world_size=1) as loader:
+        ahead = 2 * max(1, workers)  # what the workers may have ready when the clock starts
+
+        def timed(most: int | None) -> tuple[int, float]:
+            batches = _round_and_round(loader, steps)
+            for _ in islice(batches, ahead):
+                pass
+            started, samples = time.perf_counter(), 0
+            for count, batch in enumerate(batches, 1):
+                samples += len(batch.ids)
+                elapsed = time.perf_counter() - started
+                if count == most or (elapsed >= seconds and count >= 2 * ahead):
+                    break
+            return count, samples / elapsed
+
+        count, rate = timed(None)
+        return rate if cache == 0 else timed(count)[1]
+
+
+def _round_and_round(loader: Loader, steps: range) -> Iterator[Any]:
+    for step in cycle(steps):
+        loader.step = step
+        yield next(iter(loader))
+
+
+class _CountingDesk(LocalDesk):
+    """Counts the records that go into a batch, partners included."""
+
+    records = 0
+
+    def mark(self, draw: Draw) -> None:
+        self.records += 1
+
+
+def _split_time(feed: PlanFeed, steps: range, seconds: float) -> dict[str, float]:
+    """What is left with a full cache is transforming, and the rest is reading and decoding."""
+    stills = resolved(feed.plan).recipe.kind in ("labels", "boxes")
+    total = dict.fromkeys(("read", "decode", "transform")[0 if stills else 1 :], 0.0)
+    plain, cached = Store(), shared_store(None)
+    samples, end, threads = 0, time.perf_counter() + seconds, torch.get_num_threads()
+    torch.set_num_threads(1)  # as in a worker
+    for step in steps:
+        draws, desk = feed.stream.draws(step), _CountingDesk()
+        first_read, later_read = (_read_time(feed, draws) if stills else 0 for _ in range(2))
+        _make_time(feed, step, desk, cached)
+        transform = _make_time(feed, step, LocalDesk(), cached)
+        whole = _make_time(feed, step, LocalDesk(), plain)
+        partners = desk.records / len(draws)
+        if stills:
+            total["read"] += first_read * partners
+        total["decode"] += max(0, whole - transform - later_read * partners)
+        total["transform"] += transform
+        samples += len(draws)
+        if time.perf_counter() >= end:
+            break
+    torch.set_num_threads(threads)
+    feed.store = Store()
+    return {name: 1000 * spent / samples for name, spent in total.items()}
+
+
+def _make_time(feed: PlanFeed, step: int, desk: LocalDesk, store: Store) -> float:
+    feed.store, started = store, time.perf_counter()
+    feed.make(step, feed.stream.draws(step), desk)
+    return time.perf_counter() - started
+
+
+def _read_time(feed: PlanFeed, draws: list[Draw]) -> float:
+    files = [feed.data.train[draw.source].file(draw.record) for draw in draws]
+    started = time.perf_counter()
+    for file in map(Path, filter(None, files)):
+        if file.is_file():
+            file.read_bytes()
+    return time.perf_counter() - started

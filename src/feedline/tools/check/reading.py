@@ -1,0 +1,124 @@
+"""Decoding every record whole, in the loader's workers."""
+
+import os
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from hashlib import sha256
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from feedline.errors import BadRecordError, FeedlineError
+from feedline.loader.loader import Loader
+from feedline.media.frames import Frames
+from feedline.sources.part import Part
+from feedline.sources.record import Record
+from feedline.sources.scene_record import SceneRecord
+from feedline.sources.video_record import VideoRecord
+from feedline.tools.check.findings import Finding
+from feedline.tools.progress import progress_bar
+from feedline.transforms.affine import Size
+
+IMAGES_PER_BATCH = 32
+FRAMES_PER_READ = 8
+PATIENCE = 6 * 3600  # seconds for one record, which may be a film
+
+
+class Reading(NamedTuple):
+    """What a sound record turned out to be."""
+
+    file: str  #: or its id, if it has no file
+    digest: bytes  #: of its pixels, so that other names and metadata do not hide a copy
+    size: Size
+    labels: Sequence[int] = ()
+    box_sizes: NDArray[np.float32] | None = None  #: [n, 2], widths and heights
+    frames: int | None = None
+
+
+def read_all(parts: Sequence[Part], stills: bool, workers: int | None) -> list[list[Any]]:
+    """For each part, a `Reading` or a `Finding` per record."""
+    records = _Records(parts)
+    found: list[Reading | Finding] = []
+    with (
+        Loader(
+            records,
+            split="val",
+            batch_size=IMAGES_PER_BATCH if stills else 1,
+            collate_fn=list,
+            workers=workers,
+            rank=0,
+            world_size=1,
+            timeout=PATIENCE,
+        ) as loader,
+        progress_bar("Reading", len(records)) as advance,
+    ):
+        for batch in loader:
+            found += batch
+            advance(len(batch))
+    return [found[start : start + len(p)] for start, p in zip(records.starts, parts, strict=False)]
+
+
+class _Records:
+    """All parts as one dataset, whose items are the outcome of reading a record."""
+
+    def __init__(self, parts: Sequence[Part]) -> None:
+        self._parts = parts
+        self.starts = [0, *accumulate(map(len, parts))]
+
+    def __len__(self) -> int:
+        return self.starts[-1]
+
+    def __getitem__(self, position: int) -> Reading | Finding:
+        number = bisect_right(self.starts, position) - 1
+        part, index = self._parts[number], position - self.starts[number]
+        file = part.file(index)
+        if file and not os.path.exists(file):  # noqa: PTH110
+            return Finding("error", "missing files", "it is a link to nothing, or has gone", file)
+        name = file or part.id(index)
+        try:
+            return _read(part.draw(index, 0), name)
+        except BadRecordError as error:
+            return Finding("error", "bad records", error.reason, error.file)
+        except FeedlineError as error:
+            return Finding("error", "records that cannot be read", str(error), name)
+
+
+def _read(record: Record | VideoRecord | SceneRecord, file: str) -> Reading:
+    if isinstance(record, Record):
+        digest = sha256(np.ascontiguousarray(record.image).data)
+        size = record.image.shape[:2]
+        digest.update(repr(size).encode())
+        if record.boxes is None or record.labels is None:
+            labels = [] if record.label is None else [record.label]
+            return Reading(file, digest.digest(), size, labels)
+        box_sizes = record.boxes[:, 2:] - record.boxes[:, :2]
+        return Reading(file, digest.digest(), size, record.labels.tolist(), box_sizes)
+    digest = sha256()
+    for camera in record.cameras if isinstance(record, SceneRecord) else [record]:
+        for chunk in _chunks(camera):
+            digest.update(camera.frames(chunk).data)
+    _read_attachments(record)
+    return Reading(file, digest.digest(), record.size, frames=len(record))
+
+
+def _read_attachments(record: VideoRecord | SceneRecord) -> None:
+    if isinstance(record, SceneRecord):
+        _ = record.extras
+    for chunk in _chunks(record):
+        if isinstance(record, SceneRecord):
+            for camera in record.cameras:
+                if camera.has_depth:
+                    camera.depth(chunk)
+            continue
+        if record.has_masks:
+            record.masks(chunk)
+        if record.has_flow:
+            record.flow(chunk, "forward")
+            record.flow(chunk, "backward")
+
+
+def _chunks(frames: Frames) -> Iterator[range]:
+    numbers = range(len(frames))
+    return (numbers[at : at + FRAMES_PER_READ] for at in numbers[::FRAMES_PER_READ])

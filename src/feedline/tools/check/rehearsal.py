@@ -1,0 +1,66 @@
+"""What a plan will do with its data, and whether a run of it would get going."""
+
+from typing import Any
+
+import torch
+from torch import nn
+
+from feedline.loader.feed import LocalDesk
+from feedline.loader.loader import Loader
+from feedline.loader.plan_feed import PlanFeed
+from feedline.order.stream import TrainingStream
+from feedline.plan.messages import at
+from feedline.plan.plan import resolved
+from feedline.tools.check.findings import Report
+from feedline.train.run import plan_model
+from feedline.train.setup import make_task
+from feedline.train.trainer import Trainer
+
+MISTAKES = "mistakes in the plan"
+
+
+def stage_table(feed: PlanFeed) -> list[dict[str, Any]]:
+    """Per stage and source: its share of the samples, and how often each record is served."""
+    stream = feed.stream
+    assert isinstance(stream, TrainingStream)
+    rows = []
+    for keys, span, mix in zip(feed.stages, stream.timeline.spans, stream.mixes, strict=True):
+        served = mix.counts((span.steps or 0) * span.batch_size)
+        sources = {
+            source.name: {"share": float(share / sum(mix.shares)), "passes": count / source.length}
+            for source, share, count in zip(feed.sources, mix.shares, served, strict=True)
+        }
+        rows.append(
+            {
+                "name": keys.name,
+                "first_step": span.first_step,
+                "steps": span.steps,
+                "epochs": span.epochs,
+                "batch_size": span.batch_size,
+                "size": keys.model_dump(mode="json", include={"size"})["size"],
+                "sources": sources,
+            }
+        )
+    return rows
+
+
+def rehearse(feed: PlanFeed, report: Report) -> None:
+    """Build what a run builds, without downloads, and take each stage's loss of two samples."""
+    origin = resolved(feed.plan).origin
+    model = task = None
+    with report.catching(MISTAKES):
+        task = make_task(feed)
+    with report.catching(MISTAKES):
+        model = plan_model(feed, download=False).model
+    if task is None:
+        return
+    with report.catching(MISTAKES), at(origin):
+        val = Loader(PlanFeed(feed.plan, feed.data, False), split="val") if feed.data.val else None
+        # A stand-in, so that a wrong model does not hide a wrong optimizer.
+        Trainer(nn.Linear(1, 1), Loader(feed), val, device="cpu", compile=False)
+    for number, span in enumerate(feed.stream.timeline.spans):
+        with report.catching(MISTAKES), at(f"{origin}: stages[{number}]"), torch.no_grad():
+            draws = feed.stream.draws(span.first_step)[:2]
+            batch = feed.make(span.first_step, draws, LocalDesk()).batch
+            if model is not None:
+                task.loss(model, batch)

@@ -1,0 +1,63 @@
+"""Telling data from a plan, and the task from the data."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from feedline.errors import FeedlineError
+from feedline.recipes.table import RECIPES, recipe_name
+from feedline.sources.class_folders import ClassFolders
+from feedline.sources.layouts import LAYOUTS, find_layout
+from feedline.sources.listing import clean_name, subfolders
+from feedline.sources.source import Layout
+from feedline.sources.videos import Videos
+from feedline.system.yamlfile import read_yaml
+
+
+class Dataset(NamedTuple):
+    """What can be told of a dataset without opening it."""
+
+    path: Path
+    task: str
+    layout: type[Layout[Any]]
+    splits: list[str]
+
+    @property
+    def name(self) -> str:
+        """The folder's, since annotation files are all called alike."""
+        folder = self.path if self.path.is_dir() else self.path.parent
+        return clean_name(folder.name).replace(":", "-") or "data"
+
+
+def is_data(path: Path) -> bool:
+    """Whether `path` is a dataset rather than a plan. YOLO's data is a YAML file too."""
+    path = path.expanduser().absolute()
+    if not path.exists():
+        raise FeedlineError(f"{path} does not exist.")
+    if path.is_dir():
+        return True
+    if path.suffix.lower() in (".yaml", ".yml"):
+        keys = read_yaml(path)
+        return isinstance(keys, dict) and "stages" not in keys and ("names" in keys or "nc" in keys)
+    return any(layout.recognises(path) for layout in LAYOUTS.values())
+
+
+def recognise(path: Path, task: str | None = None) -> Dataset:
+    """The dataset at `path`, as data for `task` if that is given."""
+    path = path.expanduser().absolute()
+    path = path.resolve() if ".." in path.parts else path
+    task = recipe_name(task, None) if task else None
+    layout = find_layout(path, kind=RECIPES[task].kind if task else None)
+    if layout is ClassFolders and not task and _is_like_davis(path):
+        layout = Videos
+    task = task or next(name for name, recipe in RECIPES.items() if recipe.kind == layout.kind)
+    return Dataset(path, task, layout, layout.splits(path))
+
+
+def format_of(layout: type) -> str | None:
+    """The layout's name in a plan. The user's own dataset has none."""
+    return next((name for name, each in LAYOUTS.items() if each is layout), None)
+
+
+def _is_like_davis(path: Path) -> bool:
+    """Frame folders look like classes, except under the name that video datasets give them."""
+    return any(subfolders(top / "JPEGImages") for top in (path, path / "train"))

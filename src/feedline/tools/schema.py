@@ -1,0 +1,93 @@
+"""The plan's JSON Schema, for editors. It is derived from the plan's own types."""
+
+from typing import Any
+
+from pydantic import TypeAdapter
+from pydantic.json_schema import GenerateJsonSchema
+
+from feedline.plan.plan import Plan
+from feedline.recipes.recipe import Recipe
+from feedline.recipes.table import RECIPES
+
+Schema = dict[str, Any]
+
+_REFERENCE = {"type": "string", "pattern": r"^[^:\s]+:[^:\s]+$"}
+
+
+class _WithShortForms(GenerateJsonSchema):
+    """Wherever a plan's type rewrites a value before checking it, it takes a short form."""
+
+    def function_before_schema(self, schema: Any) -> Schema:
+        return _widened(self.generate_inner(schema["schema"]))
+
+    def model_schema(self, schema: Any) -> Schema:
+        full = super().model_schema(schema)
+        if schema["cls"].short_for:
+            full["type"] = ["object", "string", "integer"]
+        return full
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+
+def plan_schema() -> Schema:
+    schema = Plan.model_json_schema(schema_generator=_WithShortForms)
+    parts = schema["$defs"]
+    # These mappings pass on the keys that they do not know, or take torch's names for theirs.
+    parts["OptimizerKeys"]["additionalProperties"] = True
+    model = parts["ModelKeys"]
+    model["if"] = {"properties": {"name": _REFERENCE}, "required": ["name"]}
+    model["else"] = {"propertyNames": {"enum": list(model["properties"])}}
+    model["additionalProperties"] = True
+    schedule = parts["ScheduleKeys"]["properties"]
+    schedule |= {"gamma": schedule["factor"], "step_size": schedule["every"]}
+    schema["properties"]["task"]["anyOf"] = [{"enum": list(RECIPES)}, _REFERENCE]
+    for task, recipe in RECIPES.items():
+        parts[f"{task}-transform"] = _transform(recipe)
+    return {
+        "$schema": _WithShortForms.schema_dialect,
+        **schema,
+        "description": "A feedline plan.",
+        "allOf": [_transforms_of(task) for task in RECIPES],
+    }
+
+
+def _widened(full: Schema) -> Schema:
+    """A list may be its only entry, a pair one number, a name a number, and a number a word."""
+    if "anyOf" in full:
+        return full | {"anyOf": [_widened(each) for each in full["anyOf"]]}
+    if full.get("type") == "array":
+        return {"anyOf": [full, full["prefixItems"][0] if "prefixItems" in full else full["items"]]}
+    if full.get("type") == "string" and "enum" not in full:
+        return full | {"type": ["string", "number"]}
+    if full.get("type") == "number":
+        word = {"type": ["boolean", "string"], "pattern": r"^(\d+/\d+|yes|no|on|off)$"}
+        return {"anyOf": [full, word]}
+    return full
+
+
+def _transform(recipe: Recipe) -> Schema:
+    settings = {}
+    for name, kind in recipe.transforms.items():
+        own = TypeAdapter(kind).json_schema(schema_generator=_WithShortForms)
+        settings[name] = own | {"type": ["object", "null"], "additionalProperties": False}
+    with_settings = {
+        "type": "object",
+        "properties": settings,
+        "patternProperties": {_REFERENCE["pattern"]: {"type": ["object", "null"]}},
+        "additionalProperties": False,
+        "minProperties": 1,
+        "maxProperties": 1,
+    }
+    return {"anyOf": [{"enum": list(settings)}, _REFERENCE, with_settings]}
+
+
+def _transforms_of(task: str) -> Schema:
+    """The rule that a plan for `task` names only that task's transforms."""
+    one = {"$ref": f"#/$defs/{task}-transform"}
+    transforms = {"anyOf": [{"type": ["array", "null"], "items": one}, one]}
+    stage = {"properties": {"transforms": transforms}}
+    return {
+        "if": {"properties": {"task": {"const": task}}, "required": ["task"]},
+        "then": {"properties": {"stages": stage | {"items": stage}, "val_transforms": transforms}},
+    }

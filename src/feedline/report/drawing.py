@@ -1,12 +1,12 @@
 """Text and boxes on pictures."""
 
 import colorsys
-import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
+from zlib import crc32
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
@@ -15,7 +15,7 @@ from feedline.media.image import Pixels
 
 Colour = tuple[int, int, int]
 
-BLACK, WHITE = (0, 0, 0), (255, 255, 255)
+BLACK, WHITE, PAPER = (0, 0, 0), (255, 255, 255), (250, 250, 251)
 
 
 class Box(NamedTuple):
@@ -31,7 +31,7 @@ def annotated(pixels: Pixels, prediction: Mapping[str, Any], classes: Sequence[s
     """
 
     def colour(name: str) -> Colour:
-        return class_colour(classes.index(name) if name in classes else zlib.crc32(_utf8(name)))
+        return class_colour(classes.index(name) if name in classes else crc32(plain(name).encode()))
 
     picture = Image.fromarray(pixels)
     size = max(11, round(max(picture.size) / 48))
@@ -46,6 +46,15 @@ def annotated(pixels: Pixels, prediction: Mapping[str, Any], classes: Sequence[s
         name = prediction["label"]
         draw_tag(picture, (0, 0), f"{name} {prediction['score']:.0%}", colour(name), size * 3 // 2)
     return np.array(picture)
+
+
+def sized(pixels: Pixels, least: int, most: int) -> Image.Image:
+    """The picture with a longer side from `least` to `most`. Enlarged pixels stay sharp."""
+    height, width = pixels.shape[:2]
+    scale = min(max(height, width, least), most) / max(height, width)
+    size = max(1, round(width * scale)), max(1, round(height * scale))
+    method = Image.Resampling.NEAREST if scale >= 2 else Image.Resampling.BICUBIC
+    return Image.fromarray(pixels).resize(size, method)
 
 
 def class_colour(number: int) -> Colour:
@@ -84,12 +93,17 @@ def draw_tag(
 
 def fitted(text: str, size: int, width: float) -> str:
     """`text` on one line of at most `width` pixels. What does not fit is cut from its middle."""
-    text = shown = " ".join(_utf8(text).decode().split())
+    text = shown = plain(text)
     kept = len(text)
     while kept > 0 and (length := font(size).getlength(shown)) > width:
         kept = min(kept - 1, int(kept * max(width, 0) / length) + 1)
         shown = f"{text[: kept // 3]}…{text[len(text) - kept + kept // 3 :]}"
     return shown
+
+
+def plain(text: str) -> str:
+    """On one line, and without the bytes of a file's name that are not text."""
+    return " ".join(text.encode(errors="replace").decode().split())
 
 
 def line_height(size: int) -> int:
@@ -104,7 +118,3 @@ def font(size: int) -> ImageFont.FreeTypeFont:
     return ImageFont.truetype(
         Path(str(spec.origin)).with_name("mpl-data") / "fonts/ttf/DejaVuSans.ttf", size
     )
-
-
-def _utf8(text: str) -> bytes:
-    return text.encode(errors="replace")  # a file's name may hold bytes that are not text

@@ -1,13 +1,96 @@
-"""A run's `report.html`."""
+"""A run's `report.html`: one file, without scripts, that needs nothing else."""
 
+import logging
+import time
+from collections.abc import Callable
+from functools import cached_property
 from pathlib import Path
 
+from feedline.loader.opening import leak_message
 from feedline.loader.plan_feed import PlanFeed
+from feedline.report import curves, galleries
+from feedline.report.history import History
+from feedline.report.markup import Html, tag
+from feedline.report.results import bar, results
+from feedline.report.run_files import REPORT
+from feedline.report.style import STYLE
+from feedline.system.atomic import replacing
+
+log = logging.getLogger("feedline")
+
+TIME_SHARE = 0.01  #: the most of a run's time that goes into keeping the page current
 
 
 class Report:
+    """`feed` is the training feed, if the data comes from a plan."""
+
     def __init__(self, folder: Path, feed: PlanFeed | None) -> None:
         self._folder, self._feed = folder, feed
+        self._due = 0.0
+        self._has_failed = False
 
     def update(self, final: bool) -> None:
         """Bring the page up to date. Called after each checkpoint, and once when training stops."""
+        started = time.monotonic()
+        if final or started >= self._due:
+            self._attempt(lambda: self._write(final))
+            self._due = started + (time.monotonic() - started) / TIME_SHARE
+
+    def _attempt(self, work: Callable[[], Html | None]) -> Html | None:
+        """No picture is worth the end of a run, nor the rest of the page."""
+        try:
+            return work()
+        except Exception as error:
+            if not self._has_failed:
+                log.warning("%s is incomplete: %s: %s", REPORT, type(error).__name__, error)
+            self._has_failed = True
+            return None
+
+    def _write(self, final: bool) -> None:
+        feed, history, name = self._feed, History(self._folder), self._folder.resolve().name
+        done = history.train[-1]["step"] + 1 if history.train else 0
+        steps = feed.stream.timeline.steps if feed else None
+        sources = [part.name for part in feed.data.val] if feed else []
+        head = (
+            tag("meta", charset="utf-8"),
+            tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
+            tag("link", rel="icon", href="data:,"),  # or a browser asks the server for one
+            tag("title", f"{name} · feedline"),
+            tag("style", Html(STYLE)),
+        )
+        status = tag("p.note", self._status(history, done, steps, final))
+        body = (
+            tag("header", tag("h1", name), status, bar(done / steps if steps else final)),
+            self._attempt(lambda: self._leak),
+            curves.headlines(history, feed.plan.monitor if feed else None),
+            curves.curves(history, max(done, steps or 1), sources) if done else None,
+            self._attempt(lambda: results(history.details)),
+            feed and self._attempt(lambda: galleries.mistakes(feed, history.details)),
+            self._samples,
+            curves.spikes(history, self._folder, feed),
+        )
+        page = tag("html", tag("head", head), tag("body", body), lang="en")
+        with replacing(self._folder / REPORT) as stream:
+            stream.write(f"<!doctype html>\n{page}\n".encode(errors="replace"))
+
+    def _status(self, history: History, done: int, steps: int | None, final: bool) -> str:
+        facts = []
+        if feed := self._feed:
+            facts += [feed.plan.task, feed.plan.model and feed.plan.model.name]
+        progress = f"{done:,} steps" if steps in (None, done) else f"{done:,} of {steps:,} steps"
+        if final:
+            facts.append(f"{'stopped' if done < (steps or 0) else 'finished'} after {progress}")
+        else:
+            stage = history.train[-1]["stage"] if history.train else None
+            facts += [f"{progress} so far", stage and f"in stage {stage}"]
+        return " · ".join(filter(None, [*facts, time.strftime("written %Y-%m-%d %H:%M %Z")]))
+
+    @cached_property
+    def _leak(self) -> Html | None:
+        message = self._feed and leak_message(self._feed.data)
+        return tag("p.warning", message, role="alert") if message else None
+
+    @cached_property
+    def _samples(self) -> Html | None:
+        feed = self._feed
+        return self._attempt(lambda: galleries.stage_samples(feed)) if feed else None

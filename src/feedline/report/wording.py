@@ -1,0 +1,48 @@
+"""How figures and stages are written for people."""
+
+import re
+from collections.abc import Sequence
+
+from feedline.plan.stage import StageKeys
+from feedline.plan.transform_list import name_and_settings
+
+_SHARES = re.compile(
+    r"(balanced_)?accuracy|top5|(macro_)?f1|precision|recall|ap(\d+|_\w+)?|data_wait"
+)
+_TITLES = {
+    "top5": "Top-5 accuracy",
+    "macro_f1": "Macro F1",
+    "lr": "Learning rate",
+    "samples_per_second": "Samples per second",
+    "data_wait": "Time waiting for data",
+}
+
+
+def title_of(figure: str) -> str:
+    if re.fullmatch(r"ap\d*|psnr|ssim|f1", figure):
+        return figure.upper()
+    if figure.startswith("ap_"):
+        return f"AP, {figure[3:]} boxes"
+    return _TITLES.get(figure, figure.replace("_", " ").capitalize())
+
+
+def is_share(figure: str) -> bool:
+    """Whether the figure runs from 0 to 1, and so is written as a percentage."""
+    return bool(_SHARES.fullmatch(figure))
+
+
+def written(figure: str, value: float | None) -> str:
+    """`value` is None where it was not finite."""
+    if value is None:
+        return "–"
+    if is_share(figure):
+        return f"{value:.1%}"
+    if figure == "psnr":
+        return f"{value:.2f} dB"
+    return f"{value:,.0f}" if isinstance(value, int) or 100 <= abs(value) < 1e9 else f"{value:#.3g}"
+
+
+def stage_summary(stage: StageKeys, size: Sequence[int]) -> str:
+    transforms = ", ".join(name_and_settings(each)[0] for each in stage.transforms or [])
+    flags = ", ".join(f"{name}: {value}" for name, value in (stage.flags or {}).items())
+    return " · ".join(filter(None, (f"{size[0]} × {size[1]}", transforms, flags)))

@@ -65,7 +65,7 @@ def parse_header(data: bytes, file: str) -> ImageHeader:
     if found := jpeg.read_header(data):
         header = ImageHeader(found.height, found.width, found.orientation)
     else:
-        with _opened(data, file) as image:
+        with opened(data, file) as image:
             header = ImageHeader(image.height, image.width, _orientation(image))
     if not 0 < header.height * header.width <= MAX_PIXELS:
         raise BadRecordError(
@@ -76,12 +76,12 @@ def parse_header(data: bytes, file: str) -> ImageHeader:
     return header
 
 
-def decode(data: bytes, file: str, scale: int = 1) -> Pixels:
-    """The picture as stored. A JPEG, and only a JPEG, may be decoded at 1/2, 1/4 or 1/8."""
+def decode(data: bytes, file: str, scale: int = 1, region: jpeg.Region | None = None) -> Pixels:
+    """The picture as stored. Only a JPEG heeds `scale` and `region`: see `jpeg.decode`."""
     if header := jpeg.read_header(data):
         with _blaming(file):
-            return jpeg.decode(data, header, scale)
-    with _opened(data, file) as image:
+            return jpeg.decode(data, header, scale, region)
+    with opened(data, file) as image:
         return _to_rgb(image)
 
 
@@ -109,7 +109,7 @@ def _blaming(file: str) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _opened(data: bytes, file: str) -> Iterator[Image.Image]:
+def opened(data: bytes, file: str) -> Iterator[Image.Image]:
     if not data:
         raise BadRecordError(file, "it is empty")
     if data[4:8] == b"ftyp" and data[8:12] in _HEIC_BRANDS and b"avif" not in data[:64]:

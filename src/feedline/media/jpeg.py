@@ -1,12 +1,31 @@
-"""The fast path for ordinary JPEGs: their header, and decoding at a reduced scale."""
+"""The fast path for ordinary JPEGs: their header, and decoding only what is used."""
 
 import io
+import os
 import re
+import sys
 from typing import NamedTuple
 
 import numpy as np
 import simplejpeg
 from numpy.typing import NDArray
+from PIL import Image
+
+try:
+    from feedline.media._jpeg import bind
+    from feedline.media._jpeg import decode as compiled_decode
+
+    if not bind(os.fsencode(Image.core.__file__)):  # this Pillow keeps its libjpeg to itself
+        compiled_decode = None
+except ImportError:  # installed without a compiler
+    compiled_decode = None
+
+# Our Huffman stage plugs into libjpeg-turbo's internals, so only into versions it has run in.
+OWN_HUFFMAN = sys.byteorder == "little" and str(
+    getattr(Image.core, "libjpeg_turbo_version", "")
+).startswith(("3.1.", "3.2."))
+
+Region = tuple[int, int, int, int]  #: x0, y0, x1, y1
 
 _START_OF_FRAME = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 _START_OF_SCAN, _EXIF = 0xDA, 0xE1
@@ -63,20 +82,35 @@ def _orientation(tiff: bytes) -> int:
     return 1
 
 
-def decode(data: bytes, header: Header, scale: int) -> NDArray[np.uint8]:
-    """The stored picture at 1/`scale` (1, 2, 4 or 8), as RGB. Raises if it is cut short."""
-    height, width = -(-header.height // scale), -(-header.width // scale)
-    if header.components in (1, 3):
-        try:
-            pixels = simplejpeg.decode_jpeg(data, min_height=height, min_width=width, strict=True)
-        except (ValueError, KeyError):  # a flaw, harmless or not, or an unusual subsampling
-            _require_every_row(data, header)
-        else:
-            if pixels.shape[:2] == (height, width):
-                return pixels
-    else:
+def decode(
+    data: bytes, header: Header, scale: int, region: Region | None = None
+) -> NDArray[np.uint8]:
+    """The stored picture at 1/`scale` (1, 2, 4 or 8), as RGB. Raises if it is cut short.
+
+    Given a `region`, only that need be filled in, and damage below it may go unnoticed.
+    """
+    size = -(-header.height // scale), -(-header.width // scale)
+    pixels = _decode_strictly(data, size, scale, region) if header.components in (1, 3) else None
+    if pixels is not None:
+        return pixels
+    if region is None:
         _require_every_row(data, header)
     return _decode_leniently(data + b"\xff\xd9", scale)
+
+
+def _decode_strictly(
+    data: bytes, size: tuple[int, int], scale: int, region: Region | None
+) -> NDArray[np.uint8] | None:
+    """None for a file with a flaw, harmless or not, or with an unusual subsampling."""
+    if compiled_decode:
+        pixels = np.empty((*size, 3), np.uint8)
+        region = region or (0, 0, size[1], size[0])
+        return pixels if compiled_decode(data, pixels, scale, region, OWN_HUFFMAN) else None
+    try:
+        pixels = simplejpeg.decode_jpeg(data, min_height=size[0], min_width=size[1], strict=True)
+    except (ValueError, KeyError):
+        return None
+    return pixels if pixels.shape[:2] == size else None
 
 
 def _decode_leniently(data: bytes, scale: int) -> NDArray[np.uint8]:
@@ -100,9 +134,3 @@ def _require_every_row(data: bytes, header: Header) -> None:
     for filling in _FILLINGS:
         if not np.array_equal(plain, _decode_leniently(whole + filling + b"\xff\xd9", 1)):
             raise ValueError("it is cut short")
-
-
-def decode_region(
-    data: bytes, scale: int, region: tuple[int, int, int, int]
-) -> NDArray[np.uint8] | None:
-    return None

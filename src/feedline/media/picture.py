@@ -8,10 +8,9 @@ from feedline.media import image, jpeg
 from feedline.media.cache import PixelCache
 from feedline.media.files import file_key, read_bytes
 from feedline.media.image import ImageHeader, Pixels
+from feedline.media.jpeg import Region
 from feedline.order.hashing import fold
 from feedline.system.memory import SharedBlock
-
-Region = tuple[int, int, int, int]  #: x0, y0, x1, y1
 
 
 class Picture(Protocol):
@@ -108,9 +107,7 @@ class ImageFile:
             return cached
         keep = cache and cache.has_room(3 * self.header.height * self.header.width // scale**2)
         if self._is_sound and self.reducible and not keep:
-            part = jpeg.decode_region(self._bytes(), scale, region)
-            if part is not None:
-                return part
+            return image.decode(self._bytes(), self._file, scale, region)
         pixels = np.ascontiguousarray(image.decode(self._bytes(), self._file, scale))
         self._is_sound = True
         if self._store.sound:

@@ -11,8 +11,8 @@ from feedline.transforms.affine import IDENTITY, Affine, Rect, Size, bounds, cov
 from feedline.transforms.resample import footprint, reductions, resample
 
 #: A JPEG is decoded at a reduced scale only if this many of its pixels remain per output pixel.
-#: The decoder's reduction is blockier than our filter, so our filter must have the last word.
-OVERSAMPLING = 1.0
+#: Its reduction is blockier than our filter: at 1, photos come within 1 dB of the 35 dB floor.
+OVERSAMPLING = 1.2
 
 Recolour = Callable[[Pixels], object]  #: changes each pixel's colour, in place
 

@@ -1,0 +1,28 @@
+.PHONY: setup demo test lint
+
+PYTHON ?= python3
+BIN := .venv/bin
+COMPILED := $(wildcard src/feedline/*/*.[ch])
+
+setup: .venv/installed
+
+.venv/installed: pyproject.toml setup.py tests/requirements-oracle.txt $(COMPILED)
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet -e '.[dev]'
+	$(BIN)/pip install --quiet --no-deps -r tests/requirements-oracle.txt
+	touch $@
+
+demo: setup
+	$(BIN)/feedline demo
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# One thread each, since the test processes already fill the cores.
+test: lint
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist worksteal $(ARGS)
+
+include benchmarks/bench.mk

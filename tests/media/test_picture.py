@@ -1,0 +1,63 @@
+import numpy as np
+import pytest
+from PIL import Image
+
+from feedline.errors import BadRecordError
+from feedline.media import image
+from feedline.media.cache import PixelCache
+from feedline.media.picture import ImageFile, SoundFiles, Store
+from feedline.system.memory import SharedBlock
+
+TOP = (0, 0, 64, 8)
+
+
+@pytest.fixture
+def photo(tmp_path):
+    file = tmp_path / "photo.jpg"
+    Image.fromarray(np.random.default_rng(0).integers(0, 256, (96, 64, 3), np.uint8)).save(file)
+    return file
+
+
+@pytest.fixture
+def regions(monkeypatch):
+    """The region of each decode, or None for a whole one."""
+    seen, decode = [], image.decode
+
+    def spy(data, file, scale=1, region=None):
+        seen.append(region)
+        return decode(data, file, scale, region)
+
+    monkeypatch.setattr(image, "decode", spy)
+    return seen
+
+
+def store(cache=False):
+    pixels = PixelCache(SharedBlock(1 << 20)) if cache else None
+    return Store(pixels, SoundFiles(SharedBlock(SoundFiles.BYTES)))
+
+
+def test_a_file_is_decoded_whole_once_and_then_in_part(photo, regions):
+    shared = store()
+    first, second = (ImageFile(str(photo), shared).pixels(1, TOP) for _ in range(2))
+    assert regions == [None, TOP]
+    assert np.array_equal(first[:8], second[:8])
+
+
+def test_a_cached_file_is_decoded_once(photo, regions):
+    shared = store(cache=True)
+    for _ in range(3):
+        pixels = ImageFile(str(photo), shared).pixels(1, TOP)
+    assert regions == [None]
+    assert np.array_equal(pixels, np.asarray(Image.open(photo)))
+
+
+@pytest.mark.parametrize("cache", [False, True])
+def test_damage_below_the_region_is_found_even_if_the_file_was_sound_before(photo, cache):
+    shared = store(cache)
+    ImageFile(str(photo), shared).pixels(1, TOP)
+    photo.write_bytes(photo.read_bytes()[:-400])
+    for _ in range(2):
+        with pytest.raises(BadRecordError, match="cut short"):
+            ImageFile(str(photo), shared).pixels(1, TOP)
+        with pytest.raises(BadRecordError, match="cut short"):
+            ImageFile(str(photo), shared).verify()

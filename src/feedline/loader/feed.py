@@ -58,7 +58,7 @@ class Feed(ABC):
     @abstractmethod
     def id(self, source: int, record: int) -> str: ...
 
-    def ids(self, draws: Sequence[Draw]) -> list[str]:
+    def ids(self, step: int, draws: Sequence[Draw]) -> list[str]:
         return [self.id(draw.source, draw.record) for draw in draws]
 
     def batch_bytes(self, world_size: int) -> int:

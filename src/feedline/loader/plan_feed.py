@@ -8,16 +8,18 @@ from functools import partial
 from typing import Any, TypeVar
 
 from numpy.random import Generator
-from numpy.typing import DTypeLike, NDArray
 
 from feedline.errors import BadRecordError, FeedlineError
+from feedline.loader.arrays import Arrays
 from feedline.loader.data import Data
 from feedline.loader.feed import Bad, Desk, Feed, LocalDesk, Made, training_stream
+from feedline.loader.pieces import Pieces
 from feedline.loader.sample import Draws, new_generator, seed_generator
 from feedline.media.picture import Store
 from feedline.order.hashing import key_of
 from feedline.order.passes import BalancedPasses, Passes
 from feedline.order.stream import Draw, TrainingStream, ValidationStream
+from feedline.plan.messages import at
 from feedline.plan.plan import Plan, Stage, resolved
 from feedline.plan.stage import Portion
 from feedline.plan.transform_list import name_and_settings
@@ -39,9 +41,14 @@ class PlanFeed(Feed):
             raise FeedlineError(f"{done.origin}: there is no validation data. {cure}")
         self.plan, self.data, self.seed, self.classes = plan, data, plan.seed, data.classes
         self.store = Store()
-        self._recipe = done.recipe
         self._parts = data.train if training else data.val
-        self._stages = done.stages if training else [done.validation]
+        trained = () if training else done.stages[-1].transforms
+        with at(done.origin):
+            self._recipe = done.recipe.for_sources([*data.train, *data.val])
+            self._stages = [
+                stage._replace(transforms=self._recipe.arranged(stage.transforms, trained))
+                for stage in (done.stages if training else [done.validation])
+            ]
         self._file_sizes: dict[int, list[int]] = {}
         self.stages = [stage.keys for stage in self._stages]
         if training:
@@ -58,7 +65,9 @@ class PlanFeed(Feed):
             self.stream = training_stream(passes, self.sources, self.stages)
         else:
             self.sources = [Portion(part.name, len(part)) for part in self._parts]
-            lengths = [len(part) for part in self._parts]
+            length = self._recipe.piece_length(self._stages[0].transforms)
+            self._pieces = [Pieces(part, length) for part in self._parts]
+            lengths = [len(pieces) for pieces in self._pieces]
             self.stream = ValidationStream(lengths, done.validation.keys.batch_size or 1)
 
     def make(self, step: int, draws: Sequence[Draw], desk: Desk) -> Made:
@@ -66,7 +75,7 @@ class PlanFeed(Feed):
         stage = self._stages[number]
         if self.store.cache and isinstance(self.stream, TrainingStream):
             self.store.cache.begin(key_of(number, repr(stage.keys), repr(self.sources)))
-        arrays = _Arrays(desk, len(draws))
+        arrays = Arrays(desk, len(draws))
         render = partial(self._render, stage, stage.size(self.seed, step), new_generator(), arrays)
         ids, marks, bad = [], [], list[Bad]()
         with own_generators():
@@ -74,12 +83,14 @@ class PlanFeed(Feed):
                 if made := self._attempt(draw, number, desk, render, bad):
                     ids.append(made[0].part.id(made[0].index))
                     marks.append(made[1])
-                    arrays.filled += 1
+                    arrays.keep()
+                elif self._has_bad_piece_before(draw, desk, render):
+                    bad.pop()  # a record is reported and skipped once, by whichever rank
         if not ids:
             return Made(None, bad)
         batch = self._recipe.collate(
             marks,
-            {name: array[: len(ids)] for name, array in arrays.by_name.items()},
+            arrays.kept(),
             stage.transforms,
             len(self.classes),
             ids=ids,
@@ -93,8 +104,11 @@ class PlanFeed(Feed):
     def id(self, source: int, record: int) -> str:
         return self._parts[source].id(record)
 
-    def ids(self, draws: Sequence[Draw]) -> list[str]:
+    def ids(self, step: int, draws: Sequence[Draw]) -> list[str]:
         """As the batch would have them, which takes a look at each file the first time."""
+        if self._recipe.reads_in_part:
+            batch = self.make(step, draws, LocalDesk()).batch
+            return batch.ids if batch else []
 
         def verify(sample: Sample, records: Draws, key: int) -> None:
             self._recipe.verify(sample.record, self.store)
@@ -160,10 +174,13 @@ class PlanFeed(Feed):
             )
         else:
             part = self._parts[draw.source]
-            draw = draw._replace(key=key_of("val", part.source.ids[part.locate(draw.record)]))
-            records = Draws(
-                draw, self._parts, desk, None, lambda key: Draw(draw.source, key % len(part), key)
-            )
+            record, piece = self._pieces[draw.source].locate(draw.record)
+            draw = Draw(draw.source, record, key_of("val", part.source.ids[part.locate(record)]))
+
+            def neighbour(key: int) -> Draw:
+                return Draw(draw.source, key % len(part), key)
+
+            records = Draws(draw, self._parts, desk, None, neighbour, piece)
         while True:
             try:
                 sample = records.own()
@@ -181,12 +198,19 @@ class PlanFeed(Feed):
                 bad += records.bad
                 return result
 
+    def _has_bad_piece_before(
+        self, draw: Draw, desk: Desk, work: Callable[[Sample, Draws, int], Any]
+    ) -> bool:
+        _, piece = self._pieces[draw.source].locate(draw.record)
+        earlier = (draw._replace(record=draw.record - back) for back in range(1, piece + 1))
+        return any(self._attempt(each, 0, desk, work, []) is None for each in earlier)
+
     def _render(
         self,
         stage: Stage,
         size: Size,
         rng: Generator,
-        arrays: "_Arrays",
+        arrays: Arrays,
         sample: Sample,
         records: Draws,
         key: int,
@@ -197,24 +221,9 @@ class PlanFeed(Feed):
         seed_generator(rng, key)
         pipeline = Pipeline(self._recipe, size, self.store, sample, records.partner)
         view = pipeline.fit(pipeline.run(stage.transforms, rng), rng)
-        self._recipe.render(view, arrays.row)
+        self._recipe.render(view, arrays.begin())
         if cache and cache.generation != generation:  # what was read may have been replaced
             again = records.own()
             assert again is not None
             return self._render(stage, size, rng, arrays, again, records, key)
         return view.marks
-
-
-class _Arrays:
-    """A batch's large arrays, each allocated when a sample first asks for its row."""
-
-    def __init__(self, desk: Desk, samples: int) -> None:
-        self.by_name: dict[str, NDArray[Any]] = {}
-        self.filled = 0
-        self._desk, self._samples = desk, samples
-
-    def row(self, name: str, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
-        if name not in self.by_name:
-            self.by_name[name] = self._desk.allocate((self._samples, *shape), dtype)
-            self.by_name[name][: self.filled] = 0  # for samples that had no such thing
-        return self.by_name[name][self.filled]

@@ -52,9 +52,10 @@ class Draws:
         desk: Desk,
         replacement: Callable[[int, int], int] | None,
         partner: Callable[[int], Draw],
+        piece: int = 0,
     ) -> None:
         self.bad: list[Bad] = []
-        self._draw, self._parts, self._desk = draw, parts, desk
+        self._draw, self._parts, self._desk, self._piece = draw, parts, desk, piece
         self._replacement, self._partner = replacement, partner
         self._training = replacement is not None
         self._fetched: list[Draw] = []
@@ -97,7 +98,8 @@ class Draws:
         self._desk.mark(draw)
         self._fetched.append(draw)
         part = self._parts[draw.source]
-        return Sample(part.draw(draw.record, draw.key), part, draw.record, self._training)
+        record = part.draw(draw.record, draw.key)
+        return Sample(record, part, draw.record, self._training, self._piece)
 
     def _is_bad(self, source: int, record: int) -> bool:
         return bool(self.bad) and any(bad[:2] == (source, record) for bad in self.bad)

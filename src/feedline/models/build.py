@@ -1,5 +1,6 @@
 """From a plan's `model:` to a network."""
 
+import inspect
 import logging
 import pickle
 from collections.abc import Callable, Mapping, Sequence
@@ -12,13 +13,18 @@ from torch import Tensor, nn
 
 from feedline.errors import FeedlineError, listing
 from feedline.models import yolox
+from feedline.models.baselines import build_baseline
 from feedline.models.file import read_model
+from feedline.models.inpainter import Inpainter
+from feedline.models.plane_sweep import PlaneSweep
 from feedline.models.timm_models import build_timm, size_arguments
 from feedline.plan.training import ModelKeys
 from feedline.system.usercode import is_reference, resolve
 from feedline.transforms.affine import Size
 
 log = logging.getLogger("feedline")
+
+_ORIGIN = "_feedline_origin"
 
 
 class BuiltIn(NamedTuple):
@@ -33,6 +39,8 @@ MODELS: dict[str, BuiltIn] = {
         name: BuiltIn("detect", partial(yolox.build_yolox, name), yolox.load_published)
         for name in yolox.VARIANTS
     },
+    "inpainter": BuiltIn("inpaint", partial(build_baseline, Inpainter)),
+    "plane-sweep": BuiltIn("views", partial(build_baseline, PlaneSweep)),
 }
 
 
@@ -69,18 +77,29 @@ def build_model(
         if name in MODELS or task != "classify":
             model = _built_in(name, task, classes, pretrained, args)
         else:
-            args = size_arguments(name, sizes) | args
+            args = size_arguments(name, sizes, args, resizable=not keys.weights) | args
             model = build_timm(name, classes, pretrained, args)
         model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     if keys.weights and weights is None and name in MODELS and (load := MODELS[name].load):
         load(model, keys.weights)
     elif keys.weights:
         _start_from(model, weights or _read_state_dict(keys.weights), keys.weights)
+    vars(model)[_ORIGIN] = name, args
     return Built(model, name, args)
 
 
+def origin_of(model: nn.Module) -> tuple[str, dict[str, Any]] | None:
+    """The name and arguments that `build_model` made it from, for its model file."""
+    return getattr(model, _ORIGIN, None)
+
+
 def _users_model(name: str, folder: Path | None, classes: int, args: dict[str, Any]) -> nn.Module:
-    model = resolve(name, folder)(num_classes=classes, **args)
+    build, args = resolve(name, folder), {"num_classes": classes, **args}
+    try:
+        inspect.signature(build).bind(**args)
+    except TypeError as error:
+        raise FeedlineError(f'"{name}" cannot be called with {listing(args)}: {error}.') from None
+    model = build(**args)
     if not isinstance(model, nn.Module):
         raise FeedlineError(f'"{name}" must return an nn.Module, not {type(model).__name__}.')
     return model
@@ -102,6 +121,8 @@ def _built_in(
 
 
 def _read_state_dict(file: Path) -> Mapping[str, Tensor]:
+    if not file.is_file():
+        raise FeedlineError(f"There is no model file at {file}.")
     try:
         saved = torch.load(file, "cpu", weights_only=True)
         return dict(saved.get("state_dict", saved.get("model", saved)))
@@ -110,6 +131,7 @@ def _read_state_dict(file: Path) -> Mapping[str, Tensor]:
         pickle.UnpicklingError,
         RuntimeError,
         EOFError,
+        LookupError,
         AttributeError,
         TypeError,
     ) as error:
@@ -121,8 +143,15 @@ def _read_state_dict(file: Path) -> Mapping[str, Tensor]:
 def _start_from(model: nn.Module, weights: Mapping[str, Tensor], file: Path) -> None:
     """Load everything but the layers whose size follows the number of classes."""
     own = model.state_dict()
+    for wrapper in ("module.", "_orig_mod."):  # of DDP and of torch.compile
+        if not own.keys() & weights.keys():
+            weights = {name.removeprefix(wrapper): value for name, value in weights.items()}
+    counters = {name: own[name] for name in own if name.endswith("num_batches_tracked")}
+    weights = {**counters, **weights}  # older files have none
     if missing := [name for name in own if name not in weights]:
         raise FeedlineError(f"{file} is for another model: it lacks {listing(missing, 3)}.")
+    if extra := [name for name in weights if name not in own]:
+        raise FeedlineError(f"{file} is for another model: it also has {listing(extra, 3)}.")
     resized = [name for name in own if own[name].shape != weights[name].shape]
     if others := [name for name in resized if own[name].shape[1:] != weights[name].shape[1:]]:
         raise FeedlineError(f"{file} is for another model: {listing(others, 3)} differ in shape.")

@@ -31,6 +31,7 @@ class Sample(NamedTuple):
     part: Part
     index: int  #: in `part`
     training: bool
+    piece: int = 0  #: of a validation record that is served in pieces
 
 
 class Rows(Protocol):
@@ -43,17 +44,33 @@ class Recipe(ABC):
 
     kind: ClassVar[Kind]  #: of the sources it reads
     transforms: ClassVar[Mapping[str, type]]  #: those that a plan may name
+    refusals: ClassVar[Mapping[str, str]] = {}  #: why it may not name some others
     fit: Transform  #: ends a list of transforms that has not reached the stage's size
+    #: Whether a sample reads only some of its record's files, so that `verify` cannot speak for it.
+    reads_in_part: ClassVar[bool] = False
 
     @abstractmethod
     def defaults(self, model: str | None) -> Defaults: ...
+
+    def for_sources(self, parts: Sequence[Part]) -> "Recipe":
+        """The recipe for this data. A batch's fields must not depend on which records it drew."""
+        return self
+
+    def arranged(
+        self, transforms: Sequence[Transform], trained: Sequence[Transform] = ()
+    ) -> tuple[Transform, ...]:
+        """A plan's list as it is run. For validation, `trained` is the last stage's."""
+        return tuple(transforms)
+
+    def piece_length(self, transforms: Sequence[Transform]) -> int | None:
+        """Validation serves a record in pieces of so many of its `len`, or else whole."""
+        return None
 
     @abstractmethod
     def view(self, sample: Sample, store: Store, context: Context) -> View:
         """The record before any transform. Nothing is decoded yet."""
 
-    @abstractmethod
-    def verify(self, record: Any, store: Store) -> None:
+    def verify(self, record: Any, store: Store) -> None:  # noqa: B027
         """Raise `BadRecordError` if the record is bad."""
 
     @abstractmethod

@@ -5,12 +5,16 @@ from pathlib import Path
 from feedline.errors import FeedlineError, suggest
 from feedline.recipes.classify import ClassifyRecipe
 from feedline.recipes.detect import DetectRecipe
+from feedline.recipes.inpaint import InpaintRecipe
 from feedline.recipes.recipe import Recipe
+from feedline.recipes.views import ViewsRecipe
 from feedline.system.usercode import is_reference, resolve
 
 RECIPES: dict[str, Recipe] = {
     "classify": ClassifyRecipe(),
     "detect": DetectRecipe(),
+    "inpaint": InpaintRecipe(),
+    "views": ViewsRecipe(),
 }
 
 

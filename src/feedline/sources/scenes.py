@@ -69,7 +69,9 @@ class Scenes(Layout[SceneRecord]):
         self._extra_files = {name: self._index.strings(f"extras.{name}") for name in self._extras}
         self.ids = self._index.strings("ids")
         self.notes = [Note(*note) for note in self._index.facts["notes"]]
-        if depth := next(filter(None, self._index.strings("depth")), None):
+        depth = next(filter(None, self._index.strings("depth")), "")
+        self.has_depth = bool(depth)  #: in any scene
+        if depth:
             openexr(depth)
 
     @classmethod

@@ -6,11 +6,15 @@ from feedline.errors import FeedlineError
 from feedline.system.usercode import is_reference, resolve
 from feedline.tasks.classify import Classify
 from feedline.tasks.detect import Detect
+from feedline.tasks.inpaint import Inpaint
 from feedline.tasks.task import Task
+from feedline.tasks.views import ViewSynthesis
 
 TASKS: dict[str, type[Task]] = {
     "classify": Classify,
     "detect": Detect,
+    "inpaint": Inpaint,
+    "views": ViewSynthesis,
 }
 
 

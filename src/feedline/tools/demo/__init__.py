@@ -7,7 +7,7 @@ from pathlib import Path
 from feedline.errors import FeedlineError, suggest
 
 #: Each is a module here, with the text of its `PLAN` and a function `write(folder)`.
-DEMOS = ("classify",)
+DEMOS = ("classify", "detect", "inpaint", "views")
 
 
 def write_demo(task: str, out: Path) -> Path:

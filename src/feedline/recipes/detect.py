@@ -68,7 +68,9 @@ class DetectRecipe(StillRecipe):
         picture = picture_of(record, store)
         size = picture.header.size
         original = None if sample.training else Original(size, _truth(sample))
-        marks = Boxes(record.boxes, record.labels, original).then(IDENTITY, size)
+        marks = Boxes(record.boxes, record.labels, original)
+        if not isinstance(sample.part.source, BoxLayout):  # which has clipped them already
+            marks = marks.then(IDENTITY, size)
         return View.of(picture, marks, context)
 
     def record_fields(self, marks: Boxes) -> dict[str, Any]:
@@ -110,10 +112,10 @@ class DetectRecipe(StillRecipe):
 
 def _truth(sample: Sample) -> Truth:
     """The record's boxes and regions to ignore, under the plan's classes."""
-    record, part, index, _ = sample
+    record, part = sample.record, sample.part
     if not isinstance(part.source, BoxLayout):
         areas = (record.boxes[:, 2:] - record.boxes[:, :2]).prod(1, dtype=np.float64)
         return Truth(record.boxes, record.labels, np.zeros(len(areas), np.bool), areas)
-    truth = part.source.truth(part.locate(index))
+    truth = part.source.truth(part.locate(sample.index))
     labels = part.class_numbers[truth.labels]
     return Truth(*(column[labels >= 0] for column in truth._replace(labels=labels)))

@@ -8,7 +8,9 @@ from feedline.media.cache import PixelCache
 from feedline.media.picture import ImageFile, SoundFiles, Store
 from feedline.system.memory import SharedBlock
 
-TOP = (0, 0, 64, 8)
+
+def top():
+    return (0, 0, 64, 8)
 
 
 @pytest.fixture
@@ -38,15 +40,15 @@ def store(cache=False):
 
 def test_a_file_is_decoded_whole_once_and_then_in_part(photo, regions):
     shared = store()
-    first, second = (ImageFile(str(photo), shared).pixels(1, TOP) for _ in range(2))
-    assert regions == [None, TOP]
+    first, second = (ImageFile(str(photo), shared).pixels(1, top) for _ in range(2))
+    assert regions == [None, top()]
     assert np.array_equal(first[:8], second[:8])
 
 
 def test_a_cached_file_is_decoded_once(photo, regions):
     shared = store(cache=True)
     for _ in range(3):
-        pixels = ImageFile(str(photo), shared).pixels(1, TOP)
+        pixels = ImageFile(str(photo), shared).pixels(1, top)
     assert regions == [None]
     assert np.array_equal(pixels, np.asarray(Image.open(photo)))
 
@@ -54,10 +56,10 @@ def test_a_cached_file_is_decoded_once(photo, regions):
 @pytest.mark.parametrize("cache", [False, True])
 def test_damage_below_the_region_is_found_even_if_the_file_was_sound_before(photo, cache):
     shared = store(cache)
-    ImageFile(str(photo), shared).pixels(1, TOP)
+    ImageFile(str(photo), shared).pixels(1, top)
     photo.write_bytes(photo.read_bytes()[:-400])
     for _ in range(2):
         with pytest.raises(BadRecordError, match="cut short"):
-            ImageFile(str(photo), shared).pixels(1, TOP)
+            ImageFile(str(photo), shared).pixels(1, top)
         with pytest.raises(BadRecordError, match="cut short"):
             ImageFile(str(photo), shared).verify()

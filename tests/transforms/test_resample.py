@@ -20,9 +20,9 @@ SIDES = st.integers(1, 90)
 
 @pytest.fixture(params=["compiled", "opencv"])
 def kernel(request, monkeypatch):
-    assert resampling.compiled_resize is not None
+    assert resampling.kernels is not None
     if request.param == "opencv":
-        monkeypatch.setattr(resampling, "compiled_resize", None)
+        monkeypatch.setattr(resampling, "kernels", None)
 
 
 @pytest.fixture(scope="module")
@@ -57,8 +57,29 @@ def test_the_kernel_is_within_rounding_of_pillow_even_on_noise(
 def test_the_vector_and_plain_loops_give_the_same_bytes(height, width, rows, columns, start, step):
     outs = np.zeros((2, rows, columns, 3), np.uint8)
     for simd, out in enumerate(outs):
-        resampling.compiled_resize(noise(height, width), out, start, step, start, step, simd)
+        resampling.kernels.resize(noise(height, width), out, start, step, start, step, simd)
     assert np.array_equal(*outs)
+
+
+@given(SIDES, SIDES, st.floats(0.2, 4), st.floats(-180, 180))
+def test_the_vector_and_plain_warps_give_the_same_bytes(height, width, zoom, degrees):
+    back = Affine.scale(zoom, zoom).then(Affine.turn(degrees)).centred((50, 60), (height, width))
+    outs = np.full((2, 50, 60, 3), 114, np.uint8)
+    for simd, out in enumerate(outs):
+        resampling.kernels.warp(noise(height, width), out, back, bounds((height, width)), simd)
+    assert np.array_equal(*outs)
+
+
+@given(SIDES, SIDES, st.floats(0.2, 4), st.floats(1, 89))
+def test_the_warp_kernel_agrees_with_opencv(height, width, zoom, degrees):
+    picture = Decoded(noise(height, width))
+    matrix = Affine.scale(zoom, zoom).then(Affine.turn(degrees)).centred((height, width), (50, 60))
+    matrix = matrix.then(Affine.shift(0.123, 0.456))  # so that no centre lies just on an edge
+    compiled = painted(picture, matrix, (50, 60))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(resampling, "kernels", None)
+        # Before version 5, OpenCV rounds positions to 1/32 of a pixel.
+        assert np.abs(painted(picture, matrix, (50, 60)).astype(int) - compiled).max() <= 8
 
 
 @pytest.mark.usefixtures("kernel")

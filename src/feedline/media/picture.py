@@ -1,5 +1,6 @@
 """Pixels that are decoded only when they are needed, and only as far as they are needed."""
 
+from collections.abc import Callable
 from typing import Any, Protocol
 
 import numpy as np
@@ -20,8 +21,8 @@ class Picture(Protocol):
     #: Whether `pixels` accepts the scales 2, 4 and 8 as well as 1.
     reducible: bool
 
-    def pixels(self, scale: int, region: Region) -> Pixels:
-        """The picture as stored, at 1/`scale`. Only `region` of it need be filled in."""
+    def pixels(self, scale: int, region: Callable[[], Region]) -> Pixels:
+        """The picture as stored, at 1/`scale`. Only `region()` of it need be filled in."""
 
     def verify(self) -> None:
         """Raise `BadRecordError` if `pixels` would. For a picture that ends up out of sight."""
@@ -36,7 +37,7 @@ class Decoded:
         self._pixels = pixels
         self.header = ImageHeader(*pixels.shape[:2], orientation=1)
 
-    def pixels(self, scale: int, region: Region) -> Pixels:
+    def pixels(self, scale: int, region: Callable[[], Region]) -> Pixels:
         return self._pixels
 
     def verify(self) -> None:
@@ -101,24 +102,27 @@ class ImageFile:
         self._is_sound = bool(known)
         self.header, self.reducible = known or self._inspect()
 
-    def pixels(self, scale: int, region: Region) -> Pixels:
-        cache, key = self._store.cache, fold(self._key, scale)
-        if cache and (cached := cache.get(key)) is not None:
+    def pixels(self, scale: int, region: Callable[[], Region]) -> Pixels:
+        cache = self._store.cache
+        if cache and (cached := cache.get(fold(self._key, scale))) is not None:
             return cached
         keep = cache and cache.has_room(3 * self.header.height * self.header.width // scale**2)
         if self._is_sound and self.reducible and not keep:
-            return image.decode(self._bytes(), self._file, scale, region)
+            return image.decode(self._bytes(), self._file, scale, region())
+        return self._decode(scale)
+
+    def verify(self) -> None:
+        if not self._is_sound:
+            self._decode(1)
+
+    def _decode(self, scale: int) -> Pixels:
         pixels = np.ascontiguousarray(image.decode(self._bytes(), self._file, scale))
         self._is_sound = True
         if self._store.sound:
             self._store.sound.put(self._key, self.header, self.reducible)
-        if cache:
-            cache.put(key, pixels)
+        if self._store.cache:
+            self._store.cache.put(fold(self._key, scale), pixels)
         return pixels
-
-    def verify(self) -> None:
-        if not self._is_sound:
-            self.pixels(1, (0, 0, 0, 0))
 
     def _inspect(self) -> tuple[ImageHeader, bool]:
         data = self._bytes()

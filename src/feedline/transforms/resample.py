@@ -1,44 +1,48 @@
 """Moving pixels through a matrix, once, with antialiasing."""
 
+from importlib import import_module
 from math import ceil, hypot, log, sqrt
+from typing import Any
 
 import cv2
 import numpy as np
 
 from feedline.media.image import Pixels
+from feedline.media.jpeg import Region
 from feedline.transforms.affine import Affine, Rect, Size, bounds, covered, intersect
 
 try:
-    from feedline.transforms._kernels import resize as compiled_resize
+    kernels: Any = import_module("feedline.transforms._kernels")
 except ImportError:  # installed without a compiler
-    compiled_resize = None
+    kernels = None
 
 _SWAP = Affine(0.0, 1.0, 0.0, 1.0, 0.0, 0.0)
 
 
-def resample(pixels: Pixels, matrix: Affine, window: Rect, out: Pixels) -> None:
+def resample(
+    pixels: Pixels, matrix: Affine, window: Rect, out: Pixels, area: Region | None = None
+) -> None:
     """Paint the `window` of `pixels` into `out`, where `matrix` takes it, and touch nothing else.
 
     The filter is Pillow's bilinear one. It reads beyond the window, but within `footprint`.
+    `area` is the part of `out` that the window covers, if the caller has worked that out.
     """
-    if matrix.a == 0 and matrix.e == 0:  # a quarter turn, as from EXIF, is upright on its side
+    a, b, c, d, e, f = matrix
+    if a == 0 and e == 0:  # a quarter turn, as from EXIF, is upright on its side
         sideways = np.asarray(cv2.transpose(out))
         resample(pixels, matrix.then(_SWAP), window, sideways)
         out[...] = cv2.transpose(sideways)
         return
-    x0, y0, x1, y1 = covered(matrix.hull(window), out.shape[:2])
+    x0, y0, x1, y1 = area or covered(matrix.hull(window), out.shape[:2])
     if x0 == x1 or y0 == y1:
         return
-    if matrix.is_upright and compiled_resize:
-        a, _, c, _, e, f = matrix
-        compiled_resize(pixels, out[y0:y1, x0:x1], (x0 - c) / a, 1 / a, (y0 - f) / e, 1 / e)
+    if b == 0 and d == 0 and kernels:
+        kernels.resize(pixels, out[y0:y1, x0:x1], (x0 - c) / a, 1 / a, (y0 - f) / e, 1 / e)
     else:
         _warp(pixels, matrix.then(Affine.shift(-x0, -y0)), window, out[y0:y1, x0:x1])
 
 
-def footprint(
-    matrix: Affine, window: Rect, source: Size, target: Size
-) -> tuple[int, int, int, int]:
+def footprint(matrix: Affine, window: Rect, source: Size, target: Size) -> Region:
     """The source pixels that `resample` may use."""
     back = matrix.inverse()
     x0, y0, x1, y1 = intersect(window, back.hull(bounds(target)))
@@ -58,8 +62,14 @@ def _warp(pixels: Pixels, matrix: Affine, window: Rect, out: Pixels) -> None:
     if x0 == x1 or y0 == y1:
         return
     smooth, to_source = _prefilter(pixels[y0:y1, x0:x1], *reductions(matrix.inverse()))
+    to_source = to_source.then(Affine.shift(x0, y0))
+    if kernels:
+        kernels.warp(
+            smooth, out, to_source.then(matrix).inverse(), to_source.inverse().hull(window)
+        )
+        return
     # OpenCV puts a pixel's centre on its index.
-    by_index = Affine.shift(0.5, 0.5).then(to_source).then(Affine.shift(x0, y0)).then(matrix)
+    by_index = Affine.shift(0.5, 0.5).then(to_source).then(matrix)
     warped = cv2.warpAffine(
         smooth,
         np.reshape(by_index.then(Affine.shift(-0.5, -0.5)), (2, 3)),

@@ -1,6 +1,8 @@
 """One picture's place on a canvas, and painting it there."""
 
 from collections.abc import Callable
+from functools import partial
+from math import sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +10,7 @@ import numpy as np
 from feedline.media.image import Pixels
 from feedline.media.picture import Picture
 from feedline.transforms.affine import IDENTITY, Affine, Rect, Size, bounds, covered, intersect
-from feedline.transforms.resample import footprint, reductions, resample
+from feedline.transforms.resample import footprint, resample
 
 #: A JPEG is decoded at a reduced scale only if this many of its pixels remain per output pixel.
 #: Its reduction is blockier than our filter: at 1, photos come within 1 dB of the 35 dB floor.
@@ -37,9 +39,14 @@ class Tile(NamedTuple):
 
     def paint(self, out: Pixels) -> None:
         picture, matrix, window, recolours = self
-        target = (out.shape[0], out.shape[1])
-        x0, y0, x1, y1 = covered(matrix.hull(window), target)
-        if x0 == x1 or y0 == y1 or window[2] <= window[0] or window[3] <= window[1]:
+        target = out.shape[:2]
+        area = covered(matrix.hull(window), target)
+        if (
+            area[0] == area[2]
+            or area[1] == area[3]
+            or window[2] <= window[0]
+            or window[3] <= window[1]
+        ):
             picture.verify()
             return
         height, width, orientation = picture.header
@@ -47,20 +54,23 @@ class Tile(NamedTuple):
         if scale > 1 or orientation > 1:
             to_upright = Affine.scale(scale, scale).then(_upright(orientation, height, width))
             matrix, window = to_upright.then(matrix), to_upright.inverse().hull(window)
-        region = footprint(matrix, window, (-(-height // scale), -(-width // scale)), target)
+        region = partial(
+            footprint, matrix, window, (-(-height // scale), -(-width // scale)), target
+        )
         pixels = picture.pixels(scale, region)
-        x0, y0, x1, y1 = region
-        if recolours and x0 < x1 and y0 < y1:
+        if recolours:
+            x0, y0, x1, y1 = region()
             pixels = np.array(pixels[y0:y1, x0:x1])
             for recolour in recolours:
                 recolour(pixels)
             matrix, window = Affine.shift(x0, y0).then(matrix), Affine.shift(-x0, -y0).hull(window)
-        resample(pixels, matrix, window, out)
+        resample(pixels, matrix, window, out, area)
 
 
 def _jpeg_scale(matrix: Affine) -> int:
-    spare = min(reductions(matrix.inverse())) / OVERSAMPLING + 1e-9
-    return 8 if spare >= 8 else 4 if spare >= 4 else 2 if spare >= 2 else 1
+    a, b, _, d, e, _ = matrix
+    zoom = sqrt(max(a * a + d * d, b * b + e * e)) * OVERSAMPLING - 1e-9  # on the finer axis
+    return 1 if zoom > 1 / 2 else 2 if zoom > 1 / 4 else 4 if zoom > 1 / 8 else 8
 
 
 def _upright(orientation: int, height: int, width: int) -> Affine:

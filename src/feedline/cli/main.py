@@ -5,7 +5,7 @@ import time
 
 import typer
 
-from feedline.cli import planning, show, training
+from feedline.cli import planning, shipping, show, training
 from feedline.errors import FeedlineError
 from feedline.system.ranks import local_rank, local_world_size
 from feedline.system.signals import ignore_stop_signals
@@ -23,6 +23,8 @@ app.command("check")(planning.check)
 app.command("show")(show.show)
 app.command("train")(training.train)
 app.command("eval")(training.evaluate)
+app.command("predict")(shipping.predict)
+app.command("export")(shipping.export)
 app.command("bench")(planning.bench)
 app.command("schema")(planning.schema)
 

@@ -11,15 +11,16 @@ from feedline.cli.options import (
     Cache,
     Device,
     Overrides,
-    PlanFile,
+    PlanOrData,
     RunFolder,
     Workers,
 )
+from feedline.cli.plans import load_plan
 from feedline.system.ranks import rank_and_world_size
 
 
 def train(
-    plan: PlanFile,
+    plan: PlanOrData,
     out: Annotated[
         Path | None, Option(help="The run's folder. By default, runs/ and the plan's name.")
     ] = None,
@@ -28,14 +29,13 @@ def train(
     cache: Cache = None,
     device: Device = None,
 ) -> None:
-    """Train a plan. The same command resumes."""
-    from feedline.plan.plan import Plan
+    """Train a plan, or a dataset with the plan that `init` writes. The same command resumes."""
+    from feedline.tools.init import plan_for
     from feedline.train import run
 
-    out = out or Path("runs", plan.stem)
-    figures = run.train(
-        Plan.load(plan, overrides or ()), out, workers=workers, cache=cache, device=device
-    )
+    out = (out or Path("runs", plan.resolve().stem)).expanduser()
+    loaded = load_plan(plan_for(plan, out, device), overrides)
+    figures = run.train(loaded, out, workers=workers, cache=cache, device=device)
     _finished(out, figures)
 
 

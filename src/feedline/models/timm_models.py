@@ -18,21 +18,37 @@ def build_timm(name: str, classes: int, pretrained: bool, args: dict[str, Any]) 
         hint = f"did you mean {' or '.join(near)}?" if near else "timm.list_models() lists them."
         raise FeedlineError(f'timm has no model "{name}"; {hint}')
     try:
-        return timm.create_model(name, pretrained=pretrained, num_classes=classes, **args)
+        model = timm.create_model(name, pretrained=pretrained, num_classes=classes, **args)
     except TypeError as error:
         raise FeedlineError(f"{name} does not take the args {listing(args)} ({error}).") from error
     except Exception as error:  # the hub's client raises errors of many kinds
         cure = " Without a network, give a file as `weights:`." if pretrained else ""
         reason = str(error).strip().partition("\n")[0]
         raise FeedlineError(f"timm could not build {name}: {reason}{cure}") from error
+    if args.get("dynamic_img_size") and not getattr(model, "dynamic_img_size", False):
+        raise FeedlineError(f"{name} takes only one size; give it to all stages and `val_size`.")
+    return model
 
 
-def size_arguments(name: str, sizes: Sequence[Size]) -> dict[str, Any]:
-    """What a model that is built for one size, such as a ViT, needs to take these `sizes`."""
+def size_arguments(
+    name: str, sizes: Sequence[Size], args: dict[str, Any], resizable: bool
+) -> dict[str, Any]:
+    """What a model that is built for one size, such as a ViT, needs to take these `sizes`.
+
+    It is `resizable` unless a file of weights has settled the size it is built for.
+    """
     import timm
 
     known = ":" not in name and timm.is_model(name)
-    published = timm.get_pretrained_cfg(name.partition(".")[0]) if known else None
-    if not (published and published.fixed_input_size) or set(sizes) <= {published.input_size[1:]}:
+    tagged = name in timm.list_pretrained()  # tags of one model may differ in size
+    published = (
+        timm.get_pretrained_cfg(name if tagged else name.partition(".")[0]) if known else None
+    )
+    if not (published and published.fixed_input_size):
         return {}
-    return {"img_size": list(sizes[0])} if len(set(sizes)) == 1 else {"dynamic_img_size": True}
+    own = args.get("img_size", published.input_size[1:])
+    if set(sizes) <= {(own, own) if isinstance(own, int) else tuple(own)}:
+        return {}
+    if resizable and len(set(sizes)) == 1 and "img_size" not in args:
+        return {"img_size": list(sizes[0])}
+    return {"dynamic_img_size": True}

@@ -35,7 +35,9 @@ class Classify(Task):
 
     def observe(self, model: nn.Module, batch: Any) -> Any:
         logits = model(self.inputs(model, batch.images))
-        return as_floats(self._loss(logits, batch)), answers(logits, batch.labels, batch.ids)
+        return as_floats(self._loss(logits, batch)), answers(
+            logits, self._counted(batch.labels), batch.ids
+        )
 
     def summarise(self, observations: Sequence[Any]) -> Summary:
         losses, said = zip(*observations, strict=True)
@@ -65,6 +67,11 @@ class Classify(Task):
         mixed = targets.is_floating_point()
         return {"loss": (total, (targets * weights).sum() if mixed else divisor(targets, weights))}
 
+    def _counted(self, labels: Tensor) -> Tensor:
+        """-1 in place of a label that the loss ignores."""
+        labels = labels.long()
+        return labels.masked_fill(labels == getattr(self._criterion, "ignore_index", -1), -1)
+
     def _weights(self, given: Any, device: torch.device) -> Tensor | None:
         if given is None:
             return None
@@ -73,6 +80,7 @@ class Classify(Task):
                 raise FeedlineError("class_weights: balanced needs sources whose labels are known.")
             given = [1 / max(count, 1) for count in self.class_counts]
         elif isinstance(given, Mapping):
+            given = {str(name): weight for name, weight in given.items()}
             for name in given.keys() - set(self.classes):
                 choices = suggest(name, self.classes, "classes")
                 raise FeedlineError(f'class_weights names "{name}"; {choices}')
@@ -104,7 +112,7 @@ class Pairs(Classify):
             and output.shape[1] > 1
             and not target.is_floating_point()
         )
-        said = answers(output, target, None) if classifies else None
+        said = answers(output, self._counted(target), None) if classifies else None
         return as_floats(self._loss(output, batch)), said
 
     def _loss(self, output: Any, batch: Any) -> Sums:

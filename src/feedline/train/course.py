@@ -1,15 +1,22 @@
 """Where training stands and how far it has to go, for a feedline loader or any other iterable."""
 
 from collections.abc import Iterable, Iterator, Sized
-from typing import Any
+from typing import Any, NamedTuple
 
 from feedline.errors import FeedlineError
 from feedline.loader.loader import Loader, feed_of
 from feedline.order.stream import TrainingStream
 from feedline.plan.stage import StageKeys
-from feedline.train.schedules import Position
 
 _NO_STAGE = StageKeys.model_construct()
+
+
+class Position(NamedTuple):
+    """How far the schedule has come, not counting stages that hold the rate."""
+
+    steps: int
+    epochs: float
+    epochs_per_step: float  #: 0 if the epoch's length is not known
 
 
 class PlainCourse:
@@ -46,6 +53,9 @@ class PlainCourse:
     def stage_at(self, step: int) -> StageKeys:
         return _NO_STAGE
 
+    def held_stages(self) -> dict[str, int]:
+        return {}
+
     def position(self, step: int) -> Position:
         """For `step`, counted from the present one."""
         per_step = 1 / self._length if self._length else 0.0
@@ -62,12 +72,13 @@ class PlainCourse:
         )
 
     def state(self) -> dict[str, Any]:
-        return {"step": self.step, "epoch": self.epoch}
+        return {"step": self.step, "epoch": self.epoch, "length": self._length}
 
     def restore(self, state: dict[str, Any]) -> None:
         if "epoch" not in state:
             raise FeedlineError("It was trained from a feedline loader, which this data is not.")
         self.step, self.epoch = state["step"], state["epoch"]
+        self._length = self._length or state["length"]
 
 
 class LoaderCourse:
@@ -98,6 +109,11 @@ class LoaderCourse:
     def stage_at(self, step: int) -> StageKeys:
         return self._feed.stages[self._timeline.stage(step)]
 
+    def held_stages(self) -> dict[str, int]:
+        """The first step of each stage with `hold_lr`."""
+        stages = zip(self._feed.stages, self._timeline.spans, strict=True)
+        return {str(stage.name): span.first_step for stage, span in stages if stage.hold_lr}
+
     def batches(self, other: Iterable[Any] | None) -> Iterator[Any]:
         return iter(self._loader if other is None else other)
 
@@ -116,14 +132,17 @@ class LoaderCourse:
         )
 
     def steps(self, epochs: int | None) -> int | None:
-        if self._timeline.steps is None and epochs:
-            return epochs * self._timeline.spans[0].epoch_steps
+        for span in self._timeline.spans:
+            if epochs and (span.epochs is None or epochs < span.first_epoch + span.epochs):
+                return span.first_step + (epochs - span.first_epoch) * span.epoch_steps
         return self._timeline.steps
 
     def state(self) -> dict[str, Any]:
         return self._loader.state_dict()
 
     def restore(self, state: dict[str, Any]) -> None:
+        if "stream" not in state:
+            raise FeedlineError("It was not trained from a feedline loader, which this data is.")
         self._loader.load_state_dict(state)
 
 

@@ -12,11 +12,13 @@ from feedline.errors import FeedlineError
 from feedline.loader.loader import Loader, feed_of
 from feedline.loader.transfer import Transfer
 from feedline.order.stream import TrainingStream
+from feedline.plan.training import TrainingKeys
 from feedline.recipes.batch import Batch, sample_count, take
 from feedline.system.signals import StopRequest
 from feedline.tasks.task import Summary, Task
+from feedline.train.generators import forked_generators
 from feedline.train.group import Group
-from feedline.train.learner import autocast, forked_generators
+from feedline.train.learner import autocast, compute_dtype
 
 
 def evaluate(
@@ -24,15 +26,14 @@ def evaluate(
     task: Task,
     data: Iterable[Any],
     group: Group,
-    dtype: torch.dtype,
-    micro_batch: int | None = None,
+    keys: TrainingKeys,
     stop: StopRequest | None = None,
 ) -> Summary | None:
     """The same summary on every rank, or None if `stop` cut it short."""
     if isinstance(data, Loader) and isinstance(feed_of(data).stream, TrainingStream):
         raise FeedlineError('Evaluation needs a loader made with split="val".')
     modes = {module: module.training for module in model.modules()}
-    transfer = Transfer(group.device)
+    transfer, dtype = Transfer(group.device), compute_dtype(keys.precision, group.device)
     seen: list[tuple[str, int, Any]] = []
     try:
         with torch.no_grad(), forked_generators(group.device), group.same_statistics(model):
@@ -46,9 +47,9 @@ def evaluate(
                     return None
                 if not more:
                     break
-                for source, part in (
-                    _parts(transfer(batch), micro_batch) if batch is not None else ()
-                ):
+                if batch is None:
+                    continue
+                for source, part in _parts(transfer(batch), keys.micro_batch):
                     with autocast(group.device, dtype):
                         seen.append((source, sample_count(part), task.observe(model, part)))
     finally:
@@ -80,7 +81,9 @@ def _summarise(task: Task, seen: list[tuple[str, int, Any]], skipped: int) -> Su
     def summary(entries: list[tuple[str, int, Any]]) -> Summary:
         figures, details = task.summarise([observation for _, _, observation in entries])
         samples = figures.get("samples", sum(count for _, count, _ in entries))
-        return Summary(figures | {"samples": samples}, details)
+        # Plain numbers, since a checkpoint holds them.
+        plain = {name: v if isinstance(v, int) else float(v) for name, v in figures.items()}
+        return Summary(plain | {"samples": int(samples)}, details)
 
     by_source = defaultdict(list)
     for entry in seen:

@@ -26,7 +26,13 @@ class Group:
         if self.size > 1 and not dist.is_initialized():
             # NCCL refuses two ranks on one GPU.
             own_gpu = device.type == "cuda" and local_world_size() <= torch.cuda.device_count()
-            dist.init_process_group("nccl" if own_gpu else "gloo")
+            try:
+                dist.init_process_group("nccl" if own_gpu else "gloo")
+            except ValueError as error:
+                raise FeedlineError(
+                    f"WORLD_SIZE is {self.size}, but the other ranks cannot be found ({error}). "
+                    "Start the run with torchrun, or unset WORLD_SIZE."
+                ) from error
             atexit.register(_leave)
 
     def sum(self, values: Tensor) -> Tensor:

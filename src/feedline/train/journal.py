@@ -31,6 +31,10 @@ class Journal:
         if self._speaks:
             log.info(message, *values)
 
+    def warn(self, message: str, *values: object) -> None:
+        if self._speaks:
+            log.warning(message, *values)
+
     def stage_begins(self, stage: StageKeys, before: StageKeys | None, step: int) -> None:
         shown = {"size", "transforms", "mix", "flags", "batch_size", "val_every", "hold_lr"}
         now, earlier = (
@@ -42,7 +46,7 @@ class Journal:
             for key, value in now.items()
             if (value != earlier[key] if before else value)
         ]
-        self.say("Stage %s begins at step %s. %s", stage.name, f"{step:,}", "; ".join(changes))
+        self.say("%s", f"Stage {stage.name} begins at step {step:,}. {'; '.join(changes)}".strip())
 
     def step_done(self, reading: Reading) -> None:
         self.last = reading.moment

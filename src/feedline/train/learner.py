@@ -1,6 +1,7 @@
 """One optimizer step, with the global batch's gradient however that batch is split."""
 
 import contextlib
+import inspect
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -15,7 +16,9 @@ from feedline.plan.training import TrainingKeys
 from feedline.recipes.batch import sample_count, take
 from feedline.tasks.task import Sums, Task
 from feedline.train.average import Average
+from feedline.train.generators import forked_generators
 from feedline.train.group import Group
+from feedline.train.sync_bn import synchronise_batch_norm
 
 
 class Outcome(NamedTuple):
@@ -54,11 +57,9 @@ class Learner:
         self._dtype = compute_dtype(keys.precision, group.device)
         self.scaler = torch.amp.GradScaler(group.device.type, enabled=self._dtype == torch.float16)
         self._local = _Objective(task, torch.compile(model) if keys.compile else model)
-        self._objective: nn.Module = self._local
-        if group.size > 1:
-            self._objective = DistributedDataParallel(
-                self._local, broadcast_buffers=False, gradient_as_bucket_view=True
-            )
+        self._objective = _distributed(self._local) if group.size > 1 else self._local
+        if keys.sync_bn and group.size > 1:  # after DDP has looked, which refuses it on the CPU
+            synchronise_batch_norm(model, group.device)
         self.average = Average(model, keys.ema) if keys.ema else None
 
     @property
@@ -163,6 +164,13 @@ class Learner:
         return [parameter.grad for parameter in self._parameters() if parameter.grad is not None]
 
 
+def _distributed(objective: nn.Module) -> nn.Module:
+    """Ranks keep their own batch-norm statistics, which saves a broadcast on every step."""
+    renamed = "forward_sync_buffers" in inspect.signature(DistributedDataParallel).parameters
+    keep: dict[str, Any] = {"forward_sync_buffers" if renamed else "broadcast_buffers": False}
+    return DistributedDataParallel(objective, gradient_as_bucket_view=True, **keep)
+
+
 def compute_dtype(precision: str, device: torch.device) -> torch.dtype:
     if precision == "auto" and device.type == "cuda":
         precision = "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
@@ -173,10 +181,6 @@ def autocast(device: torch.device, dtype: torch.dtype) -> contextlib.AbstractCon
     return (
         contextlib.nullcontext() if dtype == torch.float32 else torch.autocast(device.type, dtype)
     )
-
-
-def forked_generators(device: torch.device) -> contextlib.AbstractContextManager[Any]:
-    return torch.random.fork_rng([device] if device.type == "cuda" else [])
 
 
 def _divisors(totals: Tensor) -> Tensor:

@@ -19,17 +19,19 @@ OPTIMIZERS: dict[str, type[Optimizer]] = {
 }
 
 
-def build_optimizer(keys: OptimizerKeys, model: nn.Module, device: torch.device) -> Optimizer:
+def build_optimizer(
+    keys: OptimizerKeys | None, model: nn.Module, device: torch.device
+) -> Optimizer:
+    keys = keys or OptimizerKeys()
     name = keys.name or "adam"
     if name not in OPTIMIZERS:
         raise FeedlineError(
-            f'there is no optimizer "{name}"; {suggest(name, OPTIMIZERS, "optimizers")}'
+            f'optimizer: there is no "{name}"; {suggest(name, OPTIMIZERS, "optimizers")}'
         )
     known = list(inspect.signature(OPTIMIZERS[name]).parameters)[1:]
     for key in keys.args.keys() - set(known):
-        raise FeedlineError(
-            f'{name} has no key "{key}"; {suggest(key, [*known, "decay_biases"], "keys")}'
-        )
+        choices = suggest(key, [*known, "decay_biases"], "keys")
+        raise FeedlineError(f'optimizer: {name} has no key "{key}"; {choices}')
     settings: dict[str, Any] = {"lr": keys.lr or 1e-3}
     if name == "sgd":
         settings["momentum"] = 0.9
@@ -45,6 +47,11 @@ def build_optimizer(keys: OptimizerKeys, model: nn.Module, device: torch.device)
             {"params": [p for p in parameters if p.ndim <= 1], "weight_decay": 0.0},
         ]
     try:
-        return OPTIMIZERS[name](groups, **(settings | keys.args))
+        optimizer = OPTIMIZERS[name](groups, **(settings | keys.args))
     except (ValueError, TypeError) as error:
-        raise FeedlineError(f"{name} refuses its settings: {error}.") from error
+        raise FeedlineError(f"optimizer: {name} refuses its settings: {error}.") from error
+    if all(map(optimizer.defaults.get, ("fused", "momentum"))) and not keys.args.get("dampening"):
+        # Fused SGD leaves its momentum uninitialised if fp16 overflows in the first step.
+        for parameter in parameters:
+            optimizer.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
+    return optimizer

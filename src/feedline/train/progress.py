@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import sys
 import time
 from collections import deque
 from collections.abc import Iterator, Mapping
@@ -40,7 +41,11 @@ class Progress:
         )
         # Without a thread of its own, which would compete with the step and upset forking.
         with progress.Progress(
-            *columns, console=console(), auto_refresh=False, transient=True
+            *columns,
+            console=console(),
+            auto_refresh=False,
+            transient=True,
+            redirect_stdout=sys.stdout.isatty(),
         ) as self._bar:
             self._bar.add_task("", total=steps, where="starting")
             try:

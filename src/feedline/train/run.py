@@ -19,14 +19,15 @@ from feedline.order.hashing import key_of
 from feedline.plan.messages import at
 from feedline.plan.plan import Plan, resolved
 from feedline.plan.source import SourceKeys
+from feedline.plan.stage import MultiScale
 from feedline.plan.training import ModelKeys
 from feedline.report.run_files import BEST, LAST, PLAN
 from feedline.system.terminal import showing_the_log
 from feedline.train.evaluation import evaluate
 from feedline.train.group import Group
 from feedline.train.journal import Callback
-from feedline.train.learner import compute_dtype
-from feedline.train.setup import make_task
+from feedline.train.run_folder import checkpoint_files
+from feedline.train.setup import make_task, settle_keys
 from feedline.train.trainer import Trainer
 
 log = logging.getLogger("feedline")
@@ -55,11 +56,11 @@ def train(
             val_feed = PlanFeed(plan, feed.data, training=False)
             val = Loader(val_feed, split="val", workers=workers, cache=cache, device=group.device)
             stack.enter_context(val)
-        resuming = out is not None and any(Path(out).expanduser().glob("checkpoints/step-*.pt"))
-        built = plan_model(feed, download=not resuming)
+        resuming = out is not None and checkpoint_files(Path(out).expanduser())
+        model = plan_model(feed, download=not resuming).model
         if group.device.type == "cuda":
             torch.backends.cudnn.benchmark = True
-        trainer = Trainer(built, loader, val, out=out, device=group.device, callback=callback)  # type: ignore[arg-type]
+        trainer = Trainer(model, loader, val, out=out, device=group.device, callback=callback)
         figures = trainer.fit()
         if group.rank == 0 and (leak := leak_message(feed.data)):  # again, where people look
             log.warning("%s", leak)
@@ -70,16 +71,22 @@ def plan_model(feed: PlanFeed, download: bool = True) -> Built:
     """The plan's model, with first weights that depend on its seed alone."""
     plan, done = feed.plan, resolved(feed.plan)
     with at(f"{done.origin}: model"):
-        keys = plan.model or make_task(feed).defaults(None, plan.batch_size).get("model")
-        if keys is None:
-            raise FeedlineError("this task has no default model, so name one.")
-        keys = ModelKeys.model_validate(keys)
+        keys = _model_keys(feed)
         if not download and ":" not in (keys.name or ""):
             keys = keys.model_copy(update={"pretrained": False})
         sizes = [stage.largest_size for stage in (*done.stages, done.validation)]
+        ranges = (stage.keys.size for stage in done.stages)
+        sizes += [(size.min, size.min) for size in ranges if isinstance(size, MultiScale)]
         with torch.random.fork_rng([]):
             torch.default_generator.manual_seed(key_of("model", plan.seed))
             return build_model(keys, done.data, len(feed.classes), sizes, done.folder)
+
+
+def _model_keys(feed: PlanFeed) -> ModelKeys:
+    keys = feed.plan.model or make_task(feed).defaults(None, feed.plan.batch_size).get("model")
+    if keys is None:
+        raise FeedlineError("this task has no default model, so name one.")
+    return ModelKeys.model_validate(keys)
 
 
 def evaluate_run(
@@ -110,12 +117,11 @@ def evaluate_run(
         )
     feed = PlanFeed(plan, opened, training=False)
     # Code is run on the word of the plan, never on that of the model file.
-    keys = ModelKeys(name=plan.model and plan.model.name, weights=file)
-    model = build_model(keys, done.data, len(card.classes), folder=done.folder).model.to(
-        group.device
-    )
+    keys = ModelKeys(name=_model_keys(feed).name, weights=file.absolute())
+    model = build_model(keys, done.data, len(card.classes), folder=done.folder).model
+    task = make_task(feed)
     with Loader(feed, split="val", workers=workers, cache=0, device=group.device) as loader:
-        dtype = compute_dtype(plan.precision, group.device)
-        summary = evaluate(model, make_task(feed), loader, group, dtype, plan.micro_batch)
+        settled = settle_keys(task, plan, {}, None)
+        summary = evaluate(model.to(group.device), task, loader, group, settled)
     assert summary is not None
     return summary.figures

@@ -5,7 +5,8 @@ import logging
 import math
 import os
 import pickle
-import weakref
+import zipfile
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +14,16 @@ import filelock
 import torch
 
 from feedline.errors import FeedlineError, listing
+from feedline.models.file import Card, save_model
 from feedline.report.run_files import BEST, LAST, METRICS, PLAN, REPORT, VALIDATION
 from feedline.system.atomic import replacing, writing
+from feedline.train.events import Events
 
 log = logging.getLogger("feedline")
 
 CHECKPOINT_FORMAT = 1
 KEPT_CHECKPOINTS = 2
+MARK = ".feedline"  #: in `checkpoints/`, from the moment a run takes the folder
 
 
 class RunFolder:
@@ -29,51 +33,51 @@ class RunFolder:
         self.path = path
         self._checkpoints = path / "checkpoints"
         self._lock = filelock.FileLock(path / ".lock", blocking=False, thread_local=False)
-        self._events: Any = None
-        self._first_step = 0
+        self._events = Events(path, 0)
+        self._left: list[Path] | None = None  # the checkpoints at the last `close`
 
     def open(self) -> None:
-        if self._lock.is_locked:
-            return
         with writing(self.path):
             self._require_ours()
             self._checkpoints.mkdir(parents=True, exist_ok=True)
+            (self._checkpoints / MARK).touch()
         try:
             self._lock.acquire()
         except filelock.Timeout:
             raise FeedlineError(
                 f"Another run is using {self.path}; wait for it, or choose another folder."
             ) from None
-        weakref.finalize(self, self._lock.release)
+        if self._left not in (None, checkpoint_files(self.path)):
+            self._lock.release()
+            raise FeedlineError(
+                f"Another run has written to {self.path} meanwhile; a new trainer will resume it."
+            )
 
     def close(self) -> None:
-        if self._events:
-            self._events.close()
-            self._events = None
+        self._left = checkpoint_files(self.path)
         self._lock.release()
 
     def latest_checkpoint(self) -> dict[str, Any] | None:
-        files = self._checkpoint_files()
+        files = checkpoint_files(self.path)
         for file in reversed(files):
-            try:
-                checkpoint = torch.load(file, "cpu", weights_only=True)
-                version = checkpoint["format"]
-            except (RuntimeError, OSError, EOFError, KeyError, IndexError, pickle.UnpicklingError):
+            if (checkpoint := _read_checkpoint(file)) is None:
                 log.warning("%s is damaged, so it is passed over.", file)
                 continue
-            if version != CHECKPOINT_FORMAT:
+            if (version := checkpoint["format"]) != CHECKPOINT_FORMAT:
                 raise FeedlineError(f"{file} has format {version}, which needs a newer feedline.")
             return checkpoint
         if files:
-            raise FeedlineError(f"No checkpoint in {self._checkpoints} can be read.")
+            raise FeedlineError(
+                f"No checkpoint in {self._checkpoints} can be read; choose another folder."
+            )
         return None
 
     def rewind(self, checkpoint: dict[str, Any] | None) -> None:
         """Drop what was logged after `checkpoint`, since those steps will be run again."""
-        self._first_step = checkpoint["step"] if checkpoint else 0
+        self._events = Events(self.path, checkpoint["step"] if checkpoint else 0)
         with writing(self.path / METRICS), (self.path / METRICS).open("ab") as stream:
             stream.truncate(min(stream.tell(), checkpoint["metrics_bytes"] if checkpoint else 0))
-        for partial in self._checkpoints.glob(".*.partial"):
+        for partial in self._checkpoints.glob(".step-*.partial"):
             partial.unlink()
 
     def save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
@@ -83,10 +87,17 @@ class RunFolder:
         file = self._checkpoints / f"step-{checkpoint['step']:010d}.pt"
         with replacing(file) as stream:
             torch.save(checkpoint, stream)
-        for old in [each for each in self._checkpoint_files() if each <= file][:-KEPT_CHECKPOINTS]:
+        # Any later one is damaged, or the run would have been resumed from it.
+        for old in [each for each in checkpoint_files(self.path) if each <= file][
+            :-KEPT_CHECKPOINTS
+        ]:
             old.unlink()
 
-    def save_plan(self, text: str) -> None:
+    def save_models(self, weights: Mapping[str, torch.Tensor], card: Card, is_best: bool) -> None:
+        for name in (LAST, BEST) if is_best else (LAST,):
+            save_model(self.path / name, weights, card)
+
+    def save_plan(self, text: str, step: int) -> None:
         """A plan that is being replaced is kept beside the new one."""
         file = self.path / PLAN
         before = file.read_text("utf-8") if file.exists() else None
@@ -99,7 +110,7 @@ class RunFolder:
             log.info(
                 "The plan has changed. From step %s on, the run and its schedule follow the new "
                 "one; the earlier one is kept as %s.",
-                f"{self._first_step:,}",
+                f"{step:,}",
                 kept,
             )
         self._write(PLAN, text)
@@ -110,32 +121,44 @@ class RunFolder:
     def log(self, line: dict[str, Any]) -> None:
         with writing(self.path / METRICS), (self.path / METRICS).open("ab") as stream:
             stream.write(to_json(line).encode() + b"\n")
-        if self._events is None:
-            from torch.utils.tensorboard import SummaryWriter
-
-            self._events = SummaryWriter(self.path, purge_step=self._first_step, flush_secs=20)
-        for name, value in line.items():
-            if name not in ("step", "worst_step") and isinstance(value, int | float):
-                self._events.add_scalar(f"{line['kind']}/{name}", value, line["step"])
+        scalars = {
+            f"{line['kind']}/{name}": value
+            for name, value in line.items()
+            if name not in ("step", "worst_step") and isinstance(value, int | float)
+        }
+        self._events.add(line["step"], scalars)
 
     def _write(self, name: str, text: str) -> None:
         with replacing(self.path / name) as stream:
             stream.write(text.encode())
 
-    def _checkpoint_files(self) -> list[Path]:
-        return sorted(self._checkpoints.glob("step-*.pt"))
-
     def _require_ours(self) -> None:
         """Without a checkpoint, only a run that died before its first may be written over."""
-        if self._checkpoint_files():
+        if checkpoint_files(self.path):
             return
-        begun = (self.path / ".lock").exists() or self._checkpoints.is_dir()
+        begun = (self._checkpoints / MARK).exists()
         names = [LAST, BEST] if begun else [LAST, BEST, PLAN, METRICS, VALIDATION, REPORT]
         if present := [name for name in names if (self.path / name).exists()]:
             raise FeedlineError(
                 f"{self.path} has {listing(present)} but no checkpoint to resume from. Choose "
                 "another folder, or move that away."
             )
+
+
+def checkpoint_files(run: Path) -> list[Path]:
+    """Oldest first."""
+    return sorted(run.glob("checkpoints/step-*.pt"))
+
+
+def _read_checkpoint(file: Path) -> dict[str, Any] | None:
+    try:
+        with zipfile.ZipFile(file) as archive:
+            if archive.testzip():  # torch writes checksums, but does not look at them
+                return None
+        checkpoint = torch.load(file, "cpu", weights_only=True)
+    except (zipfile.BadZipFile, RuntimeError, OSError, EOFError, pickle.UnpicklingError):
+        return None
+    return checkpoint if isinstance(checkpoint, dict) and "format" in checkpoint else None
 
 
 def to_json(value: Any) -> str:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from pydantic import BaseModel, TypeAdapter
+from torch.optim import Optimizer
 
 from feedline.errors import FeedlineError, suggest
 from feedline.loader.loader import Loader, feed_of
@@ -29,11 +30,15 @@ def plan_feed(data: object) -> PlanFeed | None:
 def make_task(
     feed: PlanFeed | None, given: Task | None = None, loss: Criterion | None = None
 ) -> Task:
+    if given is not None and not isinstance(given, Task):
+        raise FeedlineError("`task` must be an instance of a subclass of feedline.Task.")
+    if given and loss is not None:
+        raise FeedlineError("A `task` brings its own loss, so leave `loss` out.")
     if feed is None:
         return given or Pairs(loss)
     done = resolved(feed.plan)
     kind = task_class(feed.plan.task, done.folder)
-    if loss is not None and (given or kind is not Classify):
+    if loss is not None and kind is not Classify:
         raise FeedlineError("`loss` is for classification; any other task brings its own.")
     task = given or (kind() if loss is None else Classify(loss))
     task.classes = feed.classes
@@ -48,8 +53,9 @@ def make_task(
 
 def _check_flags(task: Task, flags: Mapping[str, Any]) -> None:
     """A misspelt flag would be a switch that never fires."""
-    for name, value in flags.items() if task.flags is not None else ():
-        assert task.flags is not None
+    if task.flags is None:
+        return
+    for name, value in flags.items():
         if name not in task.flags:
             raise FeedlineError(
                 f'the task has no flag "{name}"; {suggest(name, task.flags, "flags")}'
@@ -62,6 +68,10 @@ def settle_keys(
     task: Task, plan: Plan | None, arguments: dict[str, Any], lr: float | None
 ) -> TrainingKeys:
     """The trainer's `arguments` come first, then the plan, then the task's defaults."""
+    if isinstance(arguments.get("optimizer"), Optimizer):
+        if lr is not None:
+            raise FeedlineError("A torch optimizer has its own rate, so leave `lr` out.")
+        arguments = {**arguments, "optimizer": None}
     layers: list[Mapping[str, Any]] = [
         {key: value for key, value in arguments.items() if value is not None}
     ]
@@ -79,6 +89,13 @@ def settle_keys(
             for key, value in _given(TrainingKeys.model_validate(layer)).items():
                 keys[key] = _merged(key, keys.get(key, {}), value) if key in _KEPT else value
         return TrainingKeys.model_validate(keys)
+
+
+def require_validation(keys: TrainingKeys) -> None:
+    """For a trainer without validation data: refuse the keys that need some."""
+    if keys.early_stop or (keys.schedule and keys.schedule.name == "plateau"):
+        needs = "`early_stop`" if keys.early_stop else "The plateau schedule"
+        raise FeedlineError(f"{needs} needs validation data: give `val`, or a `holdout`.")
 
 
 def _given(keys: BaseModel) -> dict[str, Any]:

@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 from torch import nn
+from torch.optim import Optimizer
 
 from feedline.errors import FeedlineError, listing
 from feedline.train.group import Group, assign, batch_norm_statistics
@@ -15,7 +16,7 @@ def take_snapshot(learner: Learner, group: Group) -> dict[str, Any]:
     return {
         "model": _model_state(learner.model, group),
         "average": _model_state(learner.average.model, group) if learner.average else None,
-        "optimizer": {"name": type(learner.optimizer).__name__, **learner.optimizer.state_dict()},
+        "optimizer": _optimizer_state(learner.optimizer),
         "scaler": learner.scaler.state_dict(),
         "updates": learner.updates,
     }
@@ -31,17 +32,15 @@ def restore_snapshot(learner: Learner, snapshot: dict[str, Any], group: Group) -
         name for name in {**saved, **own} if shapes[0].get(name, 0) != shapes[1].get(name, 0)
     ]:
         raise FeedlineError(f"The model is another one: it differs in {listing(differing, 3)}.")
-    before, now = snapshot["optimizer"], learner.optimizer.state_dict()
-    if before["name"] != type(learner.optimizer).__name__:
-        raise FeedlineError(
-            f"The optimizer was {before['name']} and is now {type(learner.optimizer).__name__}."
-        )
-    if [g["params"] for g in before["param_groups"]] != [g["params"] for g in now["param_groups"]]:
+    before, now = snapshot["optimizer"], _optimizer_state(learner.optimizer)
+    if before["name"] != now["name"]:
+        raise FeedlineError(f"The optimizer changed from {before['name']} to {now['name']}.")
+    if before["groups"] != now["groups"]:
         raise FeedlineError("The optimizer's groups changed, as they do with `decay_biases`.")
     _restore_model(learner.model, snapshot["model"], group)
     if learner.average:
         _restore_model(learner.average.model, snapshot["average"] or snapshot["model"], group)
-    learner.optimizer.load_state_dict({**now, "state": before["state"]})
+    learner.optimizer.load_state_dict({**learner.optimizer.state_dict(), "state": before["state"]})
     if snapshot["scaler"]:
         learner.scaler.load_state_dict(snapshot["scaler"])
     learner.updates = snapshot["updates"]
@@ -50,6 +49,12 @@ def restore_snapshot(learner: Learner, snapshot: dict[str, Any], group: Group) -
 def is_finite(model: nn.Module) -> bool:
     sums = [parameter.detach().sum(dtype=torch.float32) for parameter in model.parameters()]
     return bool(torch.stack(sums).isfinite().all())
+
+
+def _optimizer_state(optimizer: Optimizer) -> dict[str, Any]:
+    saved = optimizer.state_dict()
+    groups = [group["params"] for group in saved["param_groups"]]
+    return {"name": type(optimizer).__name__, "groups": groups, "state": saved["state"]}
 
 
 def _model_state(model: nn.Module, group: Group) -> dict[str, Any]:

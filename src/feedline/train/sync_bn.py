@@ -7,18 +7,18 @@ import torch.distributed as dist
 from torch import Tensor, nn
 
 
-def synchronise_batch_norm(model: nn.Module, device: torch.device) -> nn.Module:
+def synchronise_batch_norm(model: nn.Module, device: torch.device) -> None:
+    """Replace the model's batch norms with ones that share their parameters."""
     # timm's conversion keeps the activation that some of its batch norms have built in.
     from timm.layers import convert_sync_batchnorm
 
-    model = convert_sync_batchnorm(model)
+    convert_sync_batchnorm(model)
     if device.type != "cuda":
         for module in model.modules():
             if isinstance(module, nn.SyncBatchNorm):
                 kind = type(module)
                 bases = (_OnHost,) if kind is nn.SyncBatchNorm else (kind, _OnHost)
                 module.__class__ = type(kind.__name__, bases, {})
-    return model
 
 
 class _SumOverRanks(torch.autograd.Function):

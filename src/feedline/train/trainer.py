@@ -5,7 +5,6 @@ import math
 import os
 import time
 from collections.abc import Iterable, Iterator, Mapping
-from pathlib import Path
 from typing import Any, NoReturn
 
 import torch
@@ -15,26 +14,23 @@ from torch.optim import Optimizer
 from feedline.errors import FeedlineError, listing
 from feedline.loader.loader import Loader
 from feedline.loader.transfer import Transfer, find_device
-from feedline.models.build import Built
 from feedline.order.hashing import key_of
-from feedline.plan.messages import at
-from feedline.plan.training import OptimizerKeys, ScheduleKeys
 from feedline.system.signals import StopRequest
+from feedline.system.terminal import showing_the_log
 from feedline.tasks.criterion import Criterion
 from feedline.tasks.task import Summary, Task
-from feedline.train.best import Best
-from feedline.train.course import LoaderCourse, PlainCourse
+from feedline.train.course import Course, LoaderCourse, PlainCourse
 from feedline.train.evaluation import evaluate
+from feedline.train.generators import seed_step
 from feedline.train.group import Group
 from feedline.train.journal import Callback, Journal
-from feedline.train.keeper import Keeper, State
-from feedline.train.learner import Learner, compute_dtype
+from feedline.train.keeper import Keeper
+from feedline.train.learner import Learner
 from feedline.train.optimizers import build_optimizer
-from feedline.train.run_folder import RunFolder
 from feedline.train.schedules import Schedule
-from feedline.train.setup import make_task, plan_feed, settle_keys
-from feedline.train.sync_bn import synchronise_batch_norm
-from feedline.train.tally import Moment, Readings
+from feedline.train.setup import make_task, plan_feed, require_validation, settle_keys
+from feedline.train.state import State
+from feedline.train.tally import Moment, Reading, Readings
 
 
 class Trainer:
@@ -71,52 +67,43 @@ class Trainer:
         callback: Callback | None = None,
         **keys: Any,
     ) -> None:
-        # `fl.train` passes what it built, so that the model file can say how to build it again.
-        built = model if isinstance(model, Built) else None
-        feed = plan_feed(loader) or plan_feed(val)
-        self._group = group = Group(find_device(device))
-        self._task = make_task(
-            feed, task, loss.to(group.device) if isinstance(loss, nn.Module) else loss
+        group, feed = Group(find_device(device)), plan_feed(loader) or plan_feed(val)
+        task = make_task(feed, task, loss.to(group.device) if isinstance(loss, nn.Module) else loss)
+        settled = settle_keys(task, feed and feed.plan, {**keys, "optimizer": optimizer}, lr)
+        if val is None:
+            require_validation(settled)
+
+        self.model = model.to(group.device)
+        if not isinstance(optimizer, Optimizer):
+            optimizer = build_optimizer(settled.optimizer, self.model, group.device)
+        self.optimizer = optimizer
+
+        self._course: Course = (
+            LoaderCourse(loader) if isinstance(loader, Loader) else PlainCourse(loader)
         )
-        own = optimizer if isinstance(optimizer, Optimizer) else None
-        if own and lr is not None:
-            raise FeedlineError("A torch optimizer has its own rate, so leave `lr` out.")
-        arguments = {**keys, "optimizer": None if own else optimizer}
-        self._keys = settle_keys(self._task, feed and feed.plan, arguments, lr)
-        self._val, self._val_every = val, keys.get("val_every")
-        self.model: nn.Module = (built.model if built else model).to(group.device)
-        if self._keys.sync_bn and group.size > 1:
-            self.model = synchronise_batch_norm(self.model, group.device)
-        with at("optimizer"):
-            self.optimizer = own or build_optimizer(
-                self._keys.optimizer or OptimizerKeys(), self.model, group.device
-            )
-        with at("schedule"):
-            schedule = Schedule(self._keys.schedule or ScheduleKeys(), self.optimizer)
-        if val is None and (schedule.name == "plateau" or self._keys.early_stop):
-            needs = "`early_stop`" if self._keys.early_stop else "The plateau schedule"
-            raise FeedlineError(f"{needs} needs validation data: give `val`, or a `holdout`.")
-        course = LoaderCourse(loader) if isinstance(loader, Loader) else PlainCourse(loader)
-        path = None if out is None else Path(out).expanduser()
-        folder = RunFolder(path) if path and group.rank == 0 else None
-        learner = Learner(self.model, self._task, self.optimizer, self._keys, group)
-        journal = Journal(group.rank == 0, folder, callback)
-        self._state = State(course, learner, schedule, journal, Best(self._keys.monitor or ""))
-        self._loader, self._epochs = loader, epochs or course.epochs
+        self._schedule = Schedule(settled.schedule, optimizer, self._course)
+        self._learner = Learner(self.model, task, optimizer, settled, group)
+        self._keeper = Keeper(out, group, feed)
+        self._journal = Journal(group.rank == 0, self._keeper.folder, callback)
+        self._state = State(self._course, self._schedule, self._learner, self._journal)
+
+        self._group, self._task, self._keys = group, task, settled
+        self._loader, self._val, self._val_every = loader, val, keys.get("val_every")
+        self._given_epochs = self._epochs = epochs or self._course.epochs
         self._transfer, self._stop = Transfer(group.device), StopRequest()
-        self._keeper = path and Keeper(path, folder, self._state, group, feed, built)
-        if self._keeper:
-            self._keeper.resume()
-            self._keeper.close()
+        with showing_the_log(), self._keeper.locked():
+            self._keeper.resume(self._state)
 
     def train_epoch(self, data: Iterable[Any] | None = None) -> dict[str, float]:
         """Train to the end of the epoch, or once through `data`, and move the schedule."""
-        course = self._state.course
+        course, validate = self._course, self._schedule.name == "plateau"
         if data is None and course.epochs is not None and course.epoch >= course.epochs:
             raise FeedlineError(f"The plan's {course.epochs} epochs are all done.")
         with self._running(bar=False):
+            if self._state.epoch_is_unclosed:
+                self._close_epoch(validate)
             self._train(data)
-            return self._close_epoch(may_validate=self._state.schedule.name == "plateau")
+            return self._close_epoch(validate)
 
     def evaluate(self, data: Iterable[Any] | None = None) -> dict[str, float]:
         """The figures on the validation data, or on `data`. This changes no training state."""
@@ -131,155 +118,146 @@ class Trainer:
 
     def fit(self, epochs: int | None = None) -> dict[str, float]:
         """Train until `epochs` are done in all, and give the last validation's figures."""
-        state, course = self._state, self._state.course
-        self._epochs = min(filter(None, (epochs or self._epochs, course.epochs)), default=None)
+        limits = (epochs or self._given_epochs, self._course.epochs)
+        self._epochs = min(filter(None, limits), default=None)
         if self._epochs is None:
             raise FeedlineError(
                 "This data does not say how long training is: call fit(epochs=...)."
             )
-        with self._running(bar=True):
-            if course.between_epochs and state.journal.last and state.closed != course.step:
-                self._close_epoch(may_validate=True)  # the run was stopped before it got to this
-            while course.epoch < self._epochs and not self._stopped_early():
+        with showing_the_log(), self._running(bar=True):
+            for stage in self._schedule.held_at_zero(self._epochs):
+                self._journal.warn(
+                    "Stage %s holds a learning rate of 0, so it will learn nothing. Give the "
+                    "schedule a `floor`, such as 0.05.",
+                    stage,
+                )
+            if self._state.epoch_is_unclosed:
+                self._close_epoch(validate=True)
+            while self._course.epoch < self._epochs and not self._stopped_early():
                 self._train(None)
-                self._close_epoch(may_validate=True)
-            if self._keeper:
-                self._keeper.update_report(final=True)
-        return dict(state.figures)
+                self._close_epoch(validate=True)
+            self._keeper.update_report(final=True)
+        return dict(self._state.figures)
 
     def _train(self, other: Iterable[Any] | None) -> None:
-        """The steps of one epoch."""
-        state, course = self._state, self._state.course
-        readings, every = Readings(self._group.device), self._keys.checkpoint_every
+        """The steps of one epoch, of the trainer's own data or of `other`."""
+        course, group, own = self._course, self._group, other is None
         step, epoch, stage = course.step, course.epoch, course.stage_at(course.step)
         before = course.stage_at(step - 1) if step else None
         if stage.name and stage is not before:
-            state.journal.stage_begins(stage, before, step)
-        global_size = stage.batch_size if other is None else None
+            self._journal.stage_begins(stage, before, step)
+        every = self._keys.checkpoint_every if own and course.resumes_anywhere else None
+        readings = Readings(group.device)
         self.model.train()
-        self._set_rate()
-        clock = time.perf_counter()
+        queued = asked = time.perf_counter()
         for batch in course.batches(other):
-            waited = time.perf_counter() - clock
-            if course.seed is not None and other is None:
-                seed_step(key_of("step", course.seed, step, self._group.rank), self._group.device)
-            lr = float(self.optimizer.param_groups[0]["lr"])
-            outcome = state.learner.step(
-                self._transfer(batch), global_size, bool(self._stop.signal)
+            waited = time.perf_counter() - asked
+            if own and course.seed is not None:
+                seed_step(key_of("step", course.seed, step, group.rank), group.device)
+            lr = self._schedule.move_to(step, self._epochs)
+            outcome = self._learner.step(
+                self._transfer(batch), stage.batch_size if own else None, bool(self._stop.signal)
             )
-            seconds = time.perf_counter() - clock
-            readings.add(Moment(step, epoch, stage.name, lr, waited, seconds), outcome)
+            previous, queued = queued, time.perf_counter()
+            readings.add(Moment(step, epoch, stage.name, lr, waited, queued - previous), outcome)
             step = course.step
-            self._set_rate()
-            stop = self._read(readings.due())
-            if stop and not course.resumes_anywhere:
-                self._exit(save=False)
-            due = every and step % every == 0 and not course.between_epochs
-            if self._keeper and (stop or (due and course.resumes_anywhere)):
-                if self._read(readings.due(everything=True)) or stop:
-                    self._exit(save=True)
-                self._keeper.save_checkpoint()
+            save = bool(every and step % every == 0 and not course.between_epochs)
+            if self._read(readings.due(everything=save), own):
+                self._read(readings.due(everything=True), own)
+                self._exit(save=course.resumes_anywhere)
+            if save:
+                self._keeper.save_checkpoint(self._state)
                 self._keeper.update_report(final=False)
-            clock = time.perf_counter()
-        self._read(readings.due(everything=True))
+            asked = time.perf_counter()
+        self._read(readings.due(everything=True), own)
 
-    def _read(self, readings: Iterable[Any]) -> bool:
+    def _read(self, readings: Iterable[Reading], own: bool) -> bool:
         """Log the readings, and say whether any rank has been asked to stop."""
         stop = False
         for reading in readings:
             if not math.isfinite(reading.loss):
-                raise self._diverged(reading.moment.step, reading.loss)
-            self._state.journal.step_done(reading)
+                raise self._diverged(reading, self._loader if own else None)
+            self._journal.step_done(reading)
             stop = stop or reading.stop
         return stop
 
-    def _close_epoch(self, may_validate: bool) -> dict[str, float]:
+    def _close_epoch(self, validate: bool) -> dict[str, float]:
         """Validate if that is due, save, and give the epoch's training figures."""
-        state, course = self._state, self._state.course
-        trained = state.journal.epoch_done()
+        state, course = self._state, self._course
+        trained = self._journal.epoch_done()
         stage = course.stage_at(max(course.step - 1, 0))
         every = self._val_every or stage.val_every or self._keys.val_every
+        last = course.epoch == self._epochs
         if self._val is None:
             state.figures = trained
-        elif may_validate and (course.epoch % every == 0 or course.epoch == self._epochs):
-            summary = self._evaluate(self._val, self._stop)
-            if summary is None:
-                self._exit(save=True)
-            state.figures = summary.figures
-            state.best.monitor = state.best.monitor or (
-                self._task.monitor if self._task.monitor in summary.figures else "loss"
-            )
-            state.best.note(summary.figures, course.step)
-            state.journal.validated(summary, state.best.step == course.step)
-            if state.schedule.name == "plateau" and not stage.hold_lr:
-                state.schedule.note_loss(summary.figures["loss"])
+        elif validate and (course.epoch % every == 0 or last):
+            self._validate(self._val)
+            if not stage.hold_lr:
+                self._schedule.note_validation(state.figures)
         state.closed = course.step
-        self._set_rate()
-        if self._keeper:
-            self._keeper.save_checkpoint()
-            self._keeper.save_models()
-            self._keeper.update_report(final=False)
-            if course.epoch != self._epochs and self._group.most(self._stop.signal)[0]:
-                self._exit(save=False)
+        self._schedule.move_to(course.step, self._epochs)
+        self._keeper.save_checkpoint(state)
+        self._keeper.save_models(state)
+        if self._group.most(self._stop.signal)[0] and not last:
+            self._exit(save=False)
+        self._keeper.update_report(final=False)
         return trained
 
-    def _evaluate(self, data: Iterable[Any], stop: StopRequest | None) -> Summary | None:
-        dtype = compute_dtype(self._keys.precision, self._group.device)
-        model = self._state.learner.result
-        return evaluate(model, self._task, data, self._group, dtype, self._keys.micro_batch, stop)
+    def _validate(self, data: Iterable[Any]) -> None:
+        state, step = self._state, self._course.step
+        summary = self._evaluate(data, self._stop)
+        if summary is None:
+            self._exit(save=True)
+        usual = self._task.monitor if self._task.monitor in summary.figures else "loss"
+        try:
+            state.best.note(summary.figures, self._keys.monitor or usual, step)
+        except FeedlineError:  # a misspelt `monitor` must not cost the epoch
+            self._keeper.save_checkpoint(state)
+            raise
+        state.figures = summary.figures
+        self._journal.validated(summary, state.best.step == step)
 
-    def _set_rate(self) -> None:
-        course, schedule = self._state.course, self._state.schedule
-        steps = schedule.keys.warmup_steps
-        warmup = course.position(steps).epochs if steps else schedule.keys.warmup_epochs or 0
-        schedule.move_to(
-            course.position(course.step), warmup, course.scheduled_epochs(self._epochs)
-        )
+    def _evaluate(self, data: Iterable[Any], stop: StopRequest | None) -> Summary | None:
+        return evaluate(self._learner.result, self._task, data, self._group, self._keys, stop)
 
     def _stopped_early(self) -> bool:
         best, patience = self._state.best, self._keys.early_stop
-        if patience is None or best.stale < patience:
+        if not patience or best.stale < patience or self._keys.monitor not in (None, best.monitor):
             return False
-        self._state.journal.say(
+        self._journal.say(
             "Stopping early: no better %s in %d validations.", best.monitor, best.stale
         )
         return True
 
     @contextlib.contextmanager
     def _running(self, bar: bool) -> Iterator[None]:
-        """Hold the run's folder and catch stop signals, if there is a folder to save to."""
-        with contextlib.ExitStack() as stack:
-            if self._keeper:
-                self._keeper.open()
-                stack.callback(self._keeper.close)
-                stack.enter_context(self._stop.listening())
-            steps = self._state.course.steps(self._epochs)
-            bar = bar and self._group.rank == 0
-            stack.enter_context(self._state.journal.progress.showing(steps, self._epochs, bar))
+        """Stop signals are caught only if there is a folder to save to."""
+        with (
+            self._stop.listening() if self._keeper.path else contextlib.nullcontext(),
+            self._keeper.locked(),
+            self._journal.progress.showing(
+                self._course.steps(self._epochs), self._epochs, bar and self._group.rank == 0
+            ),
+        ):
             yield
 
     def _exit(self, save: bool) -> NoReturn:
         (signal,) = self._group.most(self._stop.signal)
-        if save and self._keeper:
-            self._keeper.save_checkpoint()
-            self._keeper.save_models()
-        self._state.journal.say(
-            "Stopped at step %s. Run the same command to go on.", f"{self._state.course.step:,}"
+        if save:
+            self._keeper.save_checkpoint(self._state)
+            self._keeper.save_models(self._state)
+        kept = self._course.resumes_anywhere or self._course.between_epochs
+        self._journal.say(
+            "Stopped at step %s. Run the same command to go on%s.",
+            f"{self._course.step:,}",
+            "" if kept else " from the start of this epoch",
         )
         raise SystemExit(128 + signal)
 
-    def _diverged(self, step: int, loss: float) -> FeedlineError:
-        message = f"The loss is {loss} at step {step:,}; no checkpoint was written after it."
-        if isinstance(self._loader, Loader):
-            ids = [id_ for share in self._group.gather(self._loader.ids(step)) for id_ in share]
+    def _diverged(self, reading: Reading, data: Iterable[Any] | None) -> FeedlineError:
+        step = reading.moment.step
+        message = f"The loss is {reading.loss} at step {step:,}; nothing was saved after it."
+        if isinstance(data, Loader):
+            ids = [id_ for share in self._group.gather(data.ids(step)) for id_ in share]
             message += f" That step's ids are {listing(ids, 1024)}."
         return FeedlineError(f"{message} Look at that batch, or try a lower `lr` or `clip_grad`.")
-
-
-def seed_step(key: int, device: torch.device) -> None:
-    """Make dropout a function of the step, so that no generator's state needs saving."""
-    torch.default_generator.manual_seed(key)
-    if device.type == "cuda":
-        torch.cuda.default_generators[device.index].manual_seed(key)
-    elif device.type == "mps":
-        torch.mps.manual_seed(key)

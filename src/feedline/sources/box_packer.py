@@ -2,7 +2,7 @@
 
 import contextlib
 from array import array
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -23,9 +23,13 @@ _IMAGE, _IGNORE, _LABEL, _CORNERS, _AREA, _LINE = 0, 1, 2, slice(3, 7), 7, 8
 
 
 class BoxPacker:
-    def __init__(self, root: Path, watch: Watch) -> None:
+    """`line_of(origin, line)` serves a reader that finds a box's true line only for a note."""
+
+    def __init__(
+        self, root: Path, watch: Watch, line_of: Callable[[str, int], int] = lambda _, line: line
+    ) -> None:
         self.notes: list[Note] = []
-        self._root, self._watch = root, watch
+        self._root, self._watch, self._line_of = root, watch, line_of
         self._numbers: dict[str, int] = {}
         self._sizes: list[tuple[int, int]] = []
         self._origins: list[str] = []
@@ -112,7 +116,8 @@ class BoxPacker:
         ):
             for image, label, line in rows[chosen][:, [_IMAGE, _LABEL, _LINE]].astype(int).tolist():
                 detail = f"{classes[label]} in {record_id(self._root, files[image])}"
-                self.notes.append(Note(kind, self._origins[image], line or None, detail))
+                origin = self._origins[image]
+                self.notes.append(Note(kind, origin, self._line_of(origin, line) or None, detail))
         return rows[has_area & ~repeated]
 
     def _why(self) -> str:

@@ -4,7 +4,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from itertools import islice
 from pathlib import Path
 
@@ -27,7 +27,7 @@ from feedline.sources.listing import (
 from feedline.sources.packed import class_order
 from feedline.sources.source import Note
 from feedline.sources.text import MAX_TABLE_BYTES, read_lines, sample
-from feedline.sources.voc_xml import Annotation, read_annotation
+from feedline.sources.voc_xml import Annotation, object_lines, read_annotation
 
 _ROLES = {*IMAGE_FOLDERS, "annotations", "annotation", "labels", "xml", "xmls"}
 _MASKS = re.compile(r"(^|/)(segmentation(class|object)\w*|masks?)/", re.IGNORECASE)
@@ -39,7 +39,7 @@ class Voc(BoxLayout):
     def __init__(self, path: Path, split: str | None) -> None:
         root = _root(path)
         lists = _lists(root)
-        follows = split != "train" and "train" in self.splits(path)
+        follows = split not in (None, "train") and "train" in self.splits(path)
         known = Voc(path, "train").classes if follows else []
         arguments = (root, split, lists.get(split or ""), known)
         self._attach(stored_index(("voc", *arguments), partial(_scan, *arguments)))
@@ -87,7 +87,8 @@ def _split_folders(root: Path) -> list[str]:
 def _scan(
     root: Path, split: str | None, list_file: Path | None, known: Sequence[str], watch: Watch
 ) -> Index:
-    packer = BoxPacker(root, watch)
+    lines = lru_cache(maxsize=1)(object_lines)
+    packer = BoxPacker(root, watch, lambda file, place: lines(file)[place])
     files = sorted(walk(root, (".xml", *IMAGE_SUFFIXES), watch))
     xmls = [file for file in files if file.lower().endswith(".xml")]
     images = [f for f in files if not f.lower().endswith(".xml") and not _MASKS.search(f)]
@@ -104,7 +105,7 @@ def _scan(
         if (annotation := read_annotation(file)) is not None:
             annotations[xml] = annotation
     image_of = _match(annotations, images)
-    names = (each.name for xml in image_of for each in annotations[xml].objects)
+    names = (name for xml in image_of for name, _, _ in annotations[xml].objects)
     labels = {name: label for label, name in enumerate(class_order(names, known))}
     for xml, (_, height, width, objects) in annotations.items():
         file = os.path.join(root, xml)
@@ -112,8 +113,8 @@ def _scan(
             packer.notes.append(Note(LABELS_WITHOUT_IMAGE, file))
             continue
         number = packer.add_image(os.path.join(root, image_of[xml]), file, height, width)
-        for name, corners, difficult, line in objects:
-            packer.add_box(number, labels[name], corners, line=line, ignore=difficult)
+        for place, (name, corners, difficult) in enumerate(objects):
+            packer.add_box(number, labels[name], corners, line=place, ignore=difficult)
 
     wanted = {name for _, name in _names_in(list_file)} if list_file else None
     for image in _unlabelled(images, image_of.values(), annotations):
@@ -124,6 +125,11 @@ def _scan(
 
 def _folder(file: str) -> str:
     return file.rpartition("/")[0]
+
+
+@lru_cache(maxsize=64)
+def _without_roles(folder: str) -> tuple[str, ...]:
+    return tuple(part for part in folder.split("/") if part.lower() not in _ROLES)
 
 
 def _name(file: str) -> str:
@@ -157,9 +163,7 @@ def _match(annotations: dict[str, Annotation], images: list[str]) -> dict[str, s
         return _folder(file), _name(file)
 
     def mirrored(file: str) -> Hashable:
-        return *(part for part in _folder(file).split("/") if part.lower() not in _ROLES), _name(
-            file
-        )
+        return _without_roles(_folder(file)), _name(file)
 
     def declared(xml: str) -> Hashable:
         return _name(annotations[xml].filename)
@@ -186,5 +190,7 @@ def _match(annotations: dict[str, Annotation], images: list[str]) -> dict[str, s
 def _unlabelled(images: list[str], matched: Iterable[str], xmls: Iterable[str]) -> list[str]:
     """The images without an XML file that lie among those with one."""
     taken = set(matched)
+    if len(taken) == len(images):
+        return []
     folders, owned = set(map(_folder, taken)), set(map(_name, xmls))
     return [f for f in images if f not in taken and _folder(f) in folders and _name(f) not in owned]

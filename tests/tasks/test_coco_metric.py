@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from feedline.errors import FeedlineError
-from feedline.tasks.coco_metric import RECALLS, Detections, Truth, coco_scores
+from feedline.sources.boxes import Truth
+from feedline.tasks.coco_metric import RECALLS, Detections, coco_scores
 
 LEFT, RIGHT = [0, 0, 10, 10], [50, 0, 60, 10]
 CLASSES = ["cat", "dog"]
@@ -77,7 +78,7 @@ def test_a_detection_in_a_crowd_is_not_wrong():
 def test_no_detections_score_zero_in_the_size_that_the_area_gives():
     scores = coco_scores([truth([LEFT], [1], area=10_000)], [found()], CLASSES)
     assert scores.figures == {"ap": 0, "ap50": 0, "ap75": 0, "ap_large": 0}
-    assert scores.classes == {"dog": {"ap": 0, "ap50": 0}}
+    assert scores.classes == {"dog": {"ap": 0, "ap50": 0, "boxes": 1}}
 
 
 @pytest.mark.parametrize("truths", [[], [truth()], [truth([LEFT], [0], crowd=[True])]])

@@ -101,6 +101,11 @@ class DetectRecipe(StillRecipe):
         **common: Any,
     ) -> DetectBatch:
         kept = [each.larger_than(THINNEST) for each in marks]
+        for id_, each in zip(common["ids"], kept, strict=True):
+            for label in set(each.labels.tolist()).difference(range(classes)):
+                raise FeedlineError(
+                    f"After a transform of yours, {id_} has label {label}, of {classes} classes."
+                )
         return DetectBatch(
             images=torch.from_numpy(arrays["images"]).movedim(-1, -3),
             boxes=[torch.from_numpy(each.boxes) for each in kept],

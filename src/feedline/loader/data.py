@@ -1,6 +1,5 @@
 """Opening a plan's sources: their splits, classes and holdouts."""
 
-import os
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -9,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from feedline.errors import FeedlineError, listing, suggest
+from feedline.loader.leaks import same_files
 from feedline.order.holdout import held_out
 from feedline.plan.messages import at
 from feedline.plan.plan import Plan, Resolved, resolved
@@ -18,7 +18,7 @@ from feedline.sources.part import Part
 from feedline.sources.source import Note, Source
 from feedline.sources.user_dataset import UserDataset
 from feedline.system.seeding import own_generators, seed_globals
-from feedline.system.usercode import resolve
+from feedline.system.usercode import require_callable, resolve
 
 
 @dataclass
@@ -48,19 +48,9 @@ class Data:
         ]
 
     def leaked_files(self) -> list[str]:
-        """The validation files that are training files too, by any path or link."""
+        """The validation files that are training files too, or links to them, or copies."""
         val = [file for part in self.val for file in _files(part)]
-        names = {file.rpartition(os.sep)[2] for file in val}
-        # Only files of the same name are compared, which spares a million system calls.
-        twins = [
-            f
-            for part in self.train
-            if val
-            for f in _files(part)
-            if f.rpartition(os.sep)[2] in names
-        ]
-        seen = {_identity(file) for file in twins} - {None}
-        return [file for file in val if seen and _identity(file) in seen]
+        return same_files(val, (file for part in self.train for file in _files(part)))
 
 
 def open_data(plan: Plan) -> Data:
@@ -69,7 +59,7 @@ def open_data(plan: Plan) -> Data:
         started = time.perf_counter()
         with at(f"{done.origin}: train[{number}]"):
             source = _open(keys, "train", done)
-            for old in keys.rename.keys() - set(source.classes):
+            for old in sorted(keys.rename.keys() - set(source.classes)):
                 choices = suggest(old, source.classes, "classes")
                 raise FeedlineError(f'rename names "{old}", which is not a class; {choices}')
             data.classes += [
@@ -114,9 +104,8 @@ def _validation_keys(plan: Plan, data: Data) -> Iterator[tuple[str, SourceKeys]]
     for number, keys in enumerate(plan.train):
         if keys.path and keys.path not in seen:
             seen.add(keys.path)
-            splits = find_layout(keys.path, keys.format, resolved(plan).recipe.kind).splits(
-                keys.path
-            )
+            layout = find_layout(keys.path, keys.format, resolved(plan).recipe.kind)
+            splits = layout.splits(keys.path)
             if "val" in splits:
                 yield f"train[{number}]", keys.model_copy(update={"split": "val"})
             elif "test" in splits and not keys.holdout:
@@ -133,7 +122,9 @@ def _open(keys: SourceKeys, split: str, done: Resolved) -> Source[Any]:
     assert keys.dataset is not None
     with own_generators():
         seed_globals(0)  # a dataset that splits or generates itself must do so alike on every rank
-        return UserDataset(resolve(keys.dataset, done.folder)(**keys.args), keys.dataset)
+        build = resolve(keys.dataset, done.folder)
+        require_callable(build, keys.dataset, "with these `args`", **keys.args)
+        return UserDataset(build(**keys.args), keys.dataset)
 
 
 def _renamed(source: Source[Any], keys: SourceKeys) -> list[str | None]:
@@ -143,12 +134,13 @@ def _renamed(source: Source[Any], keys: SourceKeys) -> list[str | None]:
 def _part(name: str, source: Source[Any], keys: SourceKeys, classes: Sequence[str]) -> Part:
     numbers = {None: -1} | {each: number for number, each in enumerate(classes)}
     renamed = _renamed(source, keys)
-    if unknown := [f'"{each}"' for each in renamed if each not in numbers]:
+    present = renamed if source.labels is None else [renamed[n] for n in np.unique(source.labels)]
+    if unknown := [f'"{each}"' for each in present if each not in numbers]:
         raise FeedlineError(
             f"the class {listing(unknown)} is in validation but in no training source. Add it to "
             "training, or drop or rename it with `rename`."
         )
-    part = Part(name, source, np.array([numbers[each] for each in renamed], np.int64))
+    part = Part(name, source, np.array([numbers.get(each, -1) for each in renamed], np.int64))
     if None in renamed:
         if (labels := part.labels) is not None:
             part = part.only(labels >= 0)
@@ -170,11 +162,3 @@ def _hold_out(part: Part, holdout: float) -> tuple[Part, Part]:
 def _files(part: Part) -> Iterator[str]:
     if part.file(0) is not None:
         yield from (str(part.file(index)) for index in range(len(part)))
-
-
-def _identity(file: str) -> tuple[int, int] | None:
-    try:
-        stat = os.stat(file)
-    except OSError:
-        return None
-    return stat.st_dev, stat.st_ino

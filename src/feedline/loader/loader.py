@@ -1,12 +1,11 @@
 """The loader: a step counter in front of a pure function."""
 
 import copy
-import logging
 import operator
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cached_property
-from itertools import chain, islice, takewhile
+from functools import cached_property, partial
+from itertools import chain, count, takewhile
 from typing import Any, Self
 
 import torch
@@ -14,24 +13,17 @@ import torch
 from feedline.errors import FeedlineError
 from feedline.loader.data import open_data
 from feedline.loader.dataset_feed import DatasetFeed
-from feedline.loader.feed import Bad, Feed, LocalDesk, Made
-from feedline.loader.opening import log_data
+from feedline.loader.feed import Feed
+from feedline.loader.opening import log_data, log_place
+from feedline.loader.place import Place, find_place
 from feedline.loader.plan_feed import PlanFeed
-from feedline.loader.pool import Pool
-from feedline.loader.sample import too_many_bad
 from feedline.loader.state import state_of, step_of
-from feedline.loader.store import parse_bytes, shared_store
-from feedline.loader.transfer import Transfer, find_device
-from feedline.media.picture import Store
+from feedline.loader.store import parse_bytes
+from feedline.loader.supply import Supply
+from feedline.loader.transfer import find_device
 from feedline.order.stream import ValidationStream, rank_slice
 from feedline.order.timeline import Timeline
 from feedline.plan.plan import Plan
-from feedline.system.machine import usable_cores
-from feedline.system.ranks import local_world_size, rank_and_world_size
-
-log = logging.getLogger("feedline")
-
-MOST_WORKERS = 16  #: by default; more may be asked for
 
 
 class Loader:
@@ -73,14 +65,21 @@ class Loader:
         _require_at_least(0, workers=workers, rank=rank)
         _require_at_least(1, world_size=world_size, prefetch=prefetch, batch_size=batch_size)
         _require_at_least(1, batch_size_per_rank=batch_size_per_rank)
+        if seed is not None and not hasattr(seed, "__index__"):
+            raise FeedlineError(f"seed is {seed!r}, but must be a whole number.")
+        if not (isinstance(timeout, int | float) and timeout > 0):
+            raise FeedlineError(f"timeout is {timeout!r}, but must be a number of seconds above 0.")
         self._training = split == "train"
-        self._asked = (rank, world_size, workers)
-        self._cache_bytes, self._prefetch, self._timeout = parse_bytes(cache), prefetch, timeout
-        self._device = None if device is None else find_device(device)
-        self._pool: Pool | None = None
-        self._transfer: Transfer | None = None
         self._step, self._handed, self._skipped = 0, False, 0
-        self._bad: dict[int, set[int]] = {}
+        self._find_place = partial(find_place, rank, world_size, workers)
+        self._announced: Place | None = None
+        self._make_supply = partial(
+            Supply,
+            cache_bytes=parse_bytes(cache),
+            prefetch=prefetch,
+            timeout=timeout,
+            device=None if device is None else find_device(device),
+        )
         if isinstance(data, Feed):
             self._feed = data
         elif isinstance(data, Plan | str | os.PathLike):
@@ -89,20 +88,22 @@ class Loader:
                     "With a plan, `batch_size`, `seed` and `stages` are keys of the plan, and "
                     "there is no `collate_fn`."
                 )
-            self._feed = self._open_plan(data if isinstance(data, Plan) else Plan.load(data))
+            self._open(data if isinstance(data, Plan) else Plan.load(data))
         elif batch_size and batch_size_per_rank:
             raise FeedlineError("Give `batch_size` (global) or `batch_size_per_rank`, not both.")
         else:
-            self._datasets = (
+            self._dataset_feed = partial(
+                DatasetFeed,
                 data,
-                batch_size or 64,
-                batch_size_per_rank,
-                seed or 0,
-                stages,
-                collate_fn,
+                self._training,
+                seed=int(seed or 0),
+                stages=stages,
+                collate=collate_fn,
             )
-            if not batch_size_per_rank:  # which has to wait for the world size
-                _ = self._feed
+            if batch_size_per_rank:  # the feed has to wait for the world size
+                self._per_rank = batch_size_per_rank
+            else:
+                self._feed = self._dataset_feed(batch_size or 64)
         if rank is not None and world_size is not None:
             _ = self._place
 
@@ -115,9 +116,7 @@ class Loader:
 
     @step.setter
     def step(self, step: int) -> None:
-        if operator.index(step) != self.steps:
-            self._require(step)
-        self._step, self._handed = operator.index(step), False
+        self._step, self._handed = self._checked(step, or_end=True), False
 
     @property
     def epoch(self) -> int:
@@ -153,7 +152,7 @@ class Loader:
     @property
     def loss_scale(self) -> float:
         """Multiplies this rank's mean loss on the latest batch, so that DDP's average is exact."""
-        rank, world_size = self._place
+        rank, world_size, _ = self._place
         total = self._timeline.span(self._step - self._handed).batch_size
         return len(rank_slice(total, rank, world_size)) * world_size / total
 
@@ -180,24 +179,16 @@ class Loader:
 
     def batch(self, step: int) -> Any:
         """This rank's batch of any step, made here and now. The loader does not move."""
-        self._require(step)
-        draws = self._ready().stream.draws(operator.index(step), *self._place)
-        return self._deliver(self._feed.make(operator.index(step), draws, LocalDesk()))
+        return self._supply.make(self._checked(step)).batch
 
     def ids(self, step: int) -> list[str]:
         """The ids in this rank's batch of any step. The loader does not move."""
-        self._require(step)
-        return self._ready().ids(self._feed.stream.draws(operator.index(step), *self._place))
+        return self._supply.ids(self._checked(step))
 
     def close(self) -> None:
         """Stop the workers and let go of the cache. Iterating again brings them back."""
-        if self._transfer:
-            self._transfer.close()
-        if self._pool:
-            self._pool.close()
-        self._pool = self._transfer = None
-        if isinstance(feed := self.__dict__.get("_feed"), PlanFeed):
-            feed.store = Store()
+        if "_supply" in self.__dict__:
+            self._supply.close()
 
     def __enter__(self) -> Self:
         return self
@@ -209,7 +200,7 @@ class Loader:
         epoch, timeline = self.epoch, self._timeline
         while timeline.has(self._step) and self.epoch == epoch:
             step = self._step
-            batch = self._fetch(step, takewhile(timeline.has, range(step + 1, 1 << 62)))
+            batch = self._supply.fetch(step, takewhile(timeline.has, count(step + 1))).batch
             self._step, self._handed = step + 1, True
             yield batch
 
@@ -218,120 +209,62 @@ class Loader:
         self._skipped = 0
         for step in steps:
             # The first batches are made again at the end, ready for the next evaluation.
-            batch = self._fetch(step, chain(steps[step + 1 :], steps[: min(step, 2)]))
+            batch, bad = self._supply.fetch(step, chain(steps[step + 1 :], steps[: min(step, 2)]))
+            self._skipped += len(bad)
             if batch is not None:
                 yield batch
 
     def _validation_steps(self) -> range:
-        """A rank may have no part in the last batch, or in any."""
         stream = self._feed.stream
         assert isinstance(stream, ValidationStream)
-        steps = self.steps or 0
-        if not stream.positions(0, *self._place):
-            return range(0)
-        return range(steps if stream.positions(steps - 1, *self._place) else steps - 1)
+        return stream.steps(self._place.rank, self._place.world_size)
 
-    def _fetch(self, step: int, upcoming: Iterator[int]) -> Any:
-        if not self._workers:
-            return self.batch(step)
-        try:
-            if self._pool is None:
-                depth = self._workers * self._prefetch
-                self._pool = Pool(self._ready(), *self._place, self._workers, depth, self._timeout)
-            made = self._pool.get(step, list(islice(upcoming, self._pool.depth)))
-        except BaseException:  # an interrupt may have cut a message in two
-            self.close()
-            raise
-        return self._deliver(made)
+    def _checked(self, step: int, or_end: bool = False) -> int:
+        if not hasattr(step, "__index__"):
+            raise FeedlineError(f"The step is {step!r}, but must be a whole number.")
+        step = operator.index(step)
+        if not (self._timeline.has(step) or (or_end and step == self.steps)):
+            end = "" if self.steps is None else f" to {self.steps - 1:,}"
+            raise FeedlineError(f"There is no step {step:,}; the steps run from 0{end}.")
+        return step
 
-    def _deliver(self, made: Made) -> Any:
-        for bad in made.bad:
-            self._report(bad)
-        if self._device is None or made.batch is None:
-            return made.batch
-        self._transfer = self._transfer or Transfer(self._device)
-        if self._pool and self._pool.shelf:
-            self._transfer.pin(self._pool.shelf.block)
-        return self._transfer(made.batch)
+    # Opening, and what waits for first use: the process group may not exist before then
 
-    def _report(self, bad: Bad) -> None:
-        self._skipped += not self._training
-        known = self._bad.setdefault(bad.source, set())
-        if bad.record not in known:
-            known.add(bad.record)
-            fate = "another record takes its place" if self._training else "it is skipped"
-            log.warning("Bad record %s; %s.", bad.message, fate)
-        source = self._feed.sources[bad.source]
-        if self._training and too_many_bad(len(known), source.length):
-            raise FeedlineError(
-                f"{len(known)} of the {source.length:,} records of {source.name} could not be "
-                f"decoded so far, the latest being {bad.message}. `feedline check` lists them all."
-            )
-
-    # Opening, and what is read at first use
-
-    def _open_plan(self, plan: Plan) -> Feed:
-        feed = PlanFeed(plan, open_data(plan), self._training)
-        if self._training and (self._asked[0] or rank_and_world_size()[0]) == 0:
+    def _open(self, plan: Plan) -> None:
+        self._feed = feed = PlanFeed(plan, open_data(plan), self._training)
+        place = self._find_place()
+        if self._training and place.rank == 0:
             log_data(feed)
-        return feed
+        self._announce(place)
+
+    def _announce(self, place: Place) -> None:
+        if self._training and place.rank == 0 and place != self._announced:
+            log_place(place, self._timeline)
+            self._announced = place
 
     @cached_property
     def _feed(self) -> Feed:
-        data, batch_size, per_rank, *rest = self._datasets
-        batch_size = per_rank * self._ranks[1] if per_rank else batch_size
-        return DatasetFeed(data, self._training, batch_size, *rest)
+        return self._dataset_feed(self._per_rank * self._found_place.world_size)
+
+    @cached_property
+    def _found_place(self) -> Place:
+        return self._find_place()
+
+    @cached_property
+    def _place(self) -> Place:
+        """Once it is known to suit the batches."""
+        place, sizes = self._found_place, [span.batch_size for span in self._timeline.spans]
+        place.check(min(sizes) if self._training else None)
+        self._announce(place)
+        return place
+
+    @cached_property
+    def _supply(self) -> Supply:
+        return self._make_supply(self._feed, self._place)
 
     @property
     def _timeline(self) -> Timeline:
         return self._feed.stream.timeline
-
-    def _ready(self) -> Feed:
-        """The feed, attached to the machine's cache."""
-        if isinstance(feed := self._feed, PlanFeed) and feed.store.sound is None:
-            feed.store = shared_store(self._cache_bytes)
-        return feed
-
-    @cached_property
-    def _ranks(self) -> tuple[int, int]:
-        rank, world_size = (
-            found if asked is None else asked
-            for asked, found in zip(self._asked, rank_and_world_size(), strict=False)
-        )
-        if rank >= world_size:
-            raise FeedlineError(f"rank is {rank}, but must be below world_size, {world_size}.")
-        return rank, world_size
-
-    @cached_property
-    def _place(self) -> tuple[int, int]:
-        """Rank and world size, once they are known to suit the batches."""
-        rank, world_size = self._ranks
-        sizes = [span.batch_size for span in self._timeline.spans]
-        if self._training and min(sizes) < world_size:
-            raise FeedlineError(
-                f"batch_size is {min(sizes)} in all, which is too few for {world_size} ranks."
-            )
-        if self._training and rank == 0:
-            log.info(
-                "Ranks: %d, with %d workers each. Batch size: %s",
-                world_size,
-                self._workers,
-                " then ".join(
-                    f"{size} ({size / world_size:.4g} per rank)" for size in dict.fromkeys(sizes)
-                ),
-            )
-        return rank, world_size
-
-    @cached_property
-    def _workers(self) -> int:
-        if self._asked[2] is not None:
-            return self._asked[2]
-        return min(max(1, usable_cores() // local_world_size()), MOST_WORKERS)
-
-    def _require(self, step: int) -> None:
-        if not self._timeline.has(operator.index(step)):
-            end = "" if self.steps is None else f" to {self.steps - 1:,}"
-            raise FeedlineError(f"There is no step {step:,}; the steps run from 0{end}.")
 
 
 def feed_of(loader: Loader) -> Feed:

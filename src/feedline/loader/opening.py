@@ -1,13 +1,16 @@
-"""What a training loader says about its data when it opens."""
+"""What a training loader says when it opens."""
 
 import logging
 import warnings
 from collections import Counter
+from itertools import groupby
 
 from feedline.errors import LeakWarning
 from feedline.loader.data import Data
+from feedline.loader.place import Place
 from feedline.loader.plan_feed import PlanFeed
 from feedline.order.stream import TrainingStream
+from feedline.order.timeline import Timeline
 
 log = logging.getLogger("feedline")
 
@@ -19,6 +22,17 @@ def leak_message(data: Data) -> str | None:
         f"{len(leaked):,} of {sum(map(len, data.val)):,} validation files are ALSO TRAINING FILES, "
         f"such as {leaked[0]}. Validation figures will be too good. Use separate data under "
         "`val:`, or a `holdout`."
+    )
+
+
+def log_place(place: Place, timeline: Timeline) -> None:
+    _, world_size, workers = place
+    sizes = (size for size, _ in groupby(span.batch_size for span in timeline.spans))
+    log.info(
+        "Ranks: %d, with %d workers each. Batch size: %s",
+        world_size,
+        workers,
+        " then ".join(f"{size} ({size / world_size:.4g} per rank)" for size in sizes),
     )
 
 
@@ -50,4 +64,4 @@ def log_data(feed: PlanFeed) -> None:
     for message in (*data.lookalike_classes(), *data.hints):
         log.warning("%s", message)
     if leak := leak_message(data):
-        warnings.warn(leak, LeakWarning, stacklevel=3)
+        warnings.warn(leak, LeakWarning, stacklevel=4)

@@ -5,7 +5,7 @@ given more stages, and its data may move, and the state still fits.
 """
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 from feedline.errors import FeedlineError
@@ -23,21 +23,25 @@ def state_of(feed: Feed, step: int) -> dict[str, Any]:
 
 def step_of(state: Any, feed: Feed) -> int:
     """The state's step, if `feed` would have served the same batches up to there."""
-    if not isinstance(state, Mapping) or not {"format", "step", "stream"} <= state.keys():
-        raise FeedlineError("This is not a feedline loader's state; it comes from state_dict().")
-    if state["format"] != FORMAT:
-        raise FeedlineError(
-            f"The state has format {state['format']}, which needs a newer feedline."
-        )
-    step, steps = state["step"], feed.stream.timeline.steps
-    changes = list(_differences(state["stream"], _describe(feed, min(step, steps or step)), ""))
+    match state:
+        case {"format": int(version)} if version > FORMAT:
+            raise FeedlineError(f"The state has format {version}, which needs a newer feedline.")
+        case {"format": int(), "step": int(step), "stream": {**stream}} if step >= 0:
+            steps = feed.stream.timeline.steps
+        case _:
+            raise FeedlineError(
+                "This is not a feedline loader's state; that comes from state_dict()."
+            )
+    if ("split" in stream) == isinstance(feed.stream, TrainingStream):
+        raise FeedlineError("A training loader and a validation loader cannot share a state.")
+    changes = list(_differences(stream, _describe(feed, min(step, steps or step)), ""))
     if steps is not None and step > steps and isinstance(feed.stream, TrainingStream):
         changes.append(f"the plan now has {steps:,} steps, but {step:,} were served")
     if changes:
         raise FeedlineError(
             f"The batches before step {step:,} would not be the same: {'; '.join(changes)}."
         )
-    return int(step)
+    return step
 
 
 def _describe(feed: Feed, step: int) -> dict[str, Any]:
@@ -82,7 +86,7 @@ def _differences(old: Any, new: Any, where: str) -> Iterator[str]:
         if not where and isinstance(before, dict) and isinstance(now, dict):
             yield from _differences(before, now, f"{key}." if key.endswith("]") else f"{key}: its ")
         elif not where and None in (before, now):
-            yield f"{name} {'is new' if before is None else 'is gone'}"
+            yield f"{name} {'would have' if before is None else 'would not have'} been in use by then"
         elif key in _DIGESTS:
             yield f"{name} changed"
         else:

@@ -42,15 +42,11 @@ class TrainingStream:
 
     def draws(self, step: int, rank: int = 0, world_size: int = 1) -> list[Draw]:
         stage = self.timeline.stage(step)
-        span, mix, before = (
-            self.timeline.spans[stage],
-            self.mixes[stage],
-            self._served_before[stage],
-        )
+        span, before = self.timeline.spans[stage], self._served_before[stage]
         first = (step - span.first_step) * span.batch_size
         draws = []
         for offset in rank_slice(span.batch_size, rank, world_size):
-            source, count = mix.at(first + offset)
+            source, count = self.mixes[stage].at(first + offset)
             draws.append(Draw(source, *self.sources[source].at(before[source] + count)))
         return draws
 
@@ -78,11 +74,18 @@ class ValidationStream:
         self.timeline = Timeline([Length(Fraction(self._starts[-1]), batch_size, epochs=1)])
 
     def draws(self, step: int, rank: int = 0, world_size: int = 1) -> list[Draw]:
-        positions = self.positions(step, rank, world_size)
+        positions = self._positions(step, rank, world_size)
         sources = (bisect_right(self._starts, position) - 1 for position in positions)
         return [Draw(s, p - self._starts[s], 0) for s, p in zip(sources, positions, strict=True)]
 
-    def positions(self, step: int, rank: int, world_size: int) -> range:
+    def steps(self, rank: int, world_size: int) -> range:
+        """Those in which the rank has records. It may have none in the last batch, or in any."""
+        last = self.timeline.spans[0].epoch_steps - 1
+        if not self._positions(0, rank, world_size):
+            return range(0)
+        return range(last + bool(self._positions(last, rank, world_size)))
+
+    def _positions(self, step: int, rank: int, world_size: int) -> range:
         first = step * self._batch_size
         offsets = rank_slice(min(self._batch_size, self._starts[-1] - first), rank, world_size)
         return range(first + offsets.start, first + offsets.stop)

@@ -1,25 +1,26 @@
 """The plan: which datasets, in what proportions, through which stages, into which model."""
 
+import copy
 import os
-from collections.abc import Sequence
+from collections.abc import Container, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import Field, PrivateAttr
+from pydantic import Field, PrivateAttr, ValidationInfo, model_validator
 
 from feedline.errors import FeedlineError, listing
 from feedline.plan.messages import at
 from feedline.plan.overrides import apply_overrides
 from feedline.plan.source import SourceKeys
 from feedline.plan.stage import FixedSize, MultiScale, StageKeys, TransformList, inherit
-from feedline.plan.training import ModelKeys, TrainingKeys
+from feedline.plan.training import ModelKeys, OptimizerKeys, ScheduleKeys, TrainingKeys
 from feedline.plan.transform_list import build_transforms
 from feedline.plan.values import Location, OneOrMore
 from feedline.recipes.recipe import Recipe
 from feedline.recipes.table import RECIPES, recipe_name
 from feedline.system.yamlfile import dump_yaml, read_yaml
 from feedline.transforms.affine import Size
-from feedline.transforms.settings import Count
+from feedline.transforms.settings import Count, Whole
 from feedline.transforms.view import Transform
 
 FORMAT = 1
@@ -61,7 +62,7 @@ class Plan(TrainingKeys):
 
     task: str
     """classify, detect, inpaint, views, or "module:Task"."""
-    seed: int = 0
+    seed: Whole = 0
     """Keys the order of the records, their augmentation and the model's first weights."""
     batch_size: Count = 64
     """For all ranks together."""
@@ -95,21 +96,47 @@ class Plan(TrainingKeys):
     @classmethod
     def load(cls, path: str | os.PathLike[str], overrides: Sequence[str] = ()) -> Self:
         """Read a plan file. `overrides` are like "optimizer.lr=1e-4" or "stages.0.epochs=3"."""
-        file = Path(path).expanduser()
+        file = Path(os.path.expanduser(path))  # noqa: PTH111  (Path's own raises on "~nobody")
+        if file.is_dir():
+            raise FeedlineError(f"{file} is a folder, not a plan; `feedline init` writes one.")
         keys = read_yaml(file)
         if not isinstance(keys, dict):
             raise FeedlineError(f"{file} is not a plan: it needs `task`, `train` and `stages`.")
-        plan = cls.__new__(cls)
-        plan._fill(apply_overrides(keys, overrides), str(file), file.absolute().parent)
-        return plan
+        keys = apply_overrides(keys, overrides)
+        return cls.__new__(cls)._fill(keys, str(file), file.absolute().parent)
 
-    def _fill(self, keys: dict[str, Any], origin: str, folder: Path) -> None:
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        """This plan with other values for the keys in `update`, checked like any plan."""
+        keys = {key: getattr(self, key) for key in self.model_fields_set} | dict(update or {})
+        done, blank = self._resolved, self.__new__(type(self))
+        return blank._fill(copy.deepcopy(keys) if deep else keys, done.origin, done.folder)
+
+    @classmethod
+    def gather(cls, given: dict[str, Any]) -> dict[str, Any]:
+        for key in given:
+            if key not in cls.model_fields and (home := _home(key)):
+                raise ValueError(f"`{key}` does not go at the top of a plan; it is {home}")
+        return given
+
+    def _fill(self, keys: dict[str, Any], origin: str, folder: Path) -> Self:
         with at(origin):
-            self.__pydantic_validator__.validate_python(
-                keys, self_instance=self, context={"folder": folder}
-            )
+            context = {"origin": origin, "folder": folder}
+            try:
+                self.__pydantic_validator__.validate_python(
+                    keys, self_instance=self, context=context
+                )
+            except UnicodeEncodeError as error:  # as pydantic took in a message that quotes it
+                raise FeedlineError(f"{error.object!a} (which is not UTF-8 text).") from None
+        return self
+
+    @model_validator(mode="after")
+    def _as_a_whole(self, info: ValidationInfo) -> Self:
+        if not hasattr(self, "_resolved"):  # it has, when a plan is a field of another model
+            context = info.context or {}
             self._check_sources()
-            self._resolved = self._resolve(origin, self.code or folder)
+            folder = self.code or context.get("folder", Path.cwd())
+            self._resolved = self._resolve(context.get("origin", "plan"), folder)
+        return self
 
     def _check_sources(self) -> None:
         names = [source.title for source in self.train]
@@ -121,7 +148,7 @@ class Plan(TrainingKeys):
         unweighted = [source.title for source in self.train if source.weight is None]
         if 0 < len(unweighted) < len(names):
             raise FeedlineError(
-                f"train: give `weight` for all sources or none; {listing(unweighted)} has none."
+                f"train: give `weight` for all sources or none; {listing(unweighted)} lacks it."
             )
         if not unweighted and not any(source.weight for source in self.train):
             raise FeedlineError("train: some source needs a `weight` above 0.")
@@ -156,6 +183,20 @@ class Plan(TrainingKeys):
             batch_size=filled[-1].batch_size,
         )  # fmt: skip
         return Resolved(origin, folder, data, stages, ready(validation, "val_transforms"))
+
+
+def _home(key: str) -> str | None:
+    """Where a key belongs that is often written, or indented, at the top."""
+    homes: dict[str, Container[str]] = {
+        "an argument of the loader and an option of the command": ("workers", "cache", "device"),
+        "a key of a stage, under `stages:`": StageKeys.model_fields,
+        "a key of a source, under `train:`": SourceKeys.model_fields,
+        "a key under `model:`": ModelKeys.model_fields,
+        "a key under `optimizer:`": OptimizerKeys.model_fields,
+        "a key under `schedule:`": ScheduleKeys.model_fields,
+    }
+    found = [home for home, keys in homes.items() if key in keys]
+    return found[0] if len(found) == 1 else None
 
 
 def resolved(plan: Plan) -> Resolved:

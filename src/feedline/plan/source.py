@@ -1,11 +1,12 @@
 """One entry under `train:` or `val:`."""
 
-from typing import Annotated, Any, Self
+from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from feedline.plan.values import Arguments, Keys, Location, Name, Share
+from feedline.plan.values import Arguments, Keys, Location, Name, PositiveShare, Share
 from feedline.sources.listing import clean_name
+from feedline.system.usercode import is_reference
 from feedline.transforms.settings import Count, Positive, Probability
 
 LAYOUT_OPTIONS = ("columns", "masks", "flow", "scene_scale", "gap", "extras")
@@ -28,7 +29,7 @@ class SourceKeys(Keys):
     """The layout, where recognising it from the files goes wrong."""
     split: Name | None = None
     """By default `train` under `train:` and `val` under `val:`."""
-    repeat: Annotated[Share, Field(gt=0)] = 1
+    repeat: PositiveShare = 1
     """The source counts as this many times its length."""
     weight: Share | None = None
     """The source's share of the stream, whatever its length. All sources give it, or none."""
@@ -55,12 +56,18 @@ class SourceKeys(Keys):
     def _consistent(self) -> Self:
         if (self.path is None) == (self.dataset is None):
             raise ValueError("give either `path` or `dataset`")
+        if self.dataset is not None and not is_reference(self.dataset):
+            raise ValueError(
+                f'`dataset` names code, as "module:callable"; for files, write `path: {self.dataset}`'
+            )
         if self.dataset is None and self.args:
             raise ValueError("`args` goes with `dataset`, not with `path`")
         if self.dataset and (self.split or self.format or self.options):
             raise ValueError("a `dataset` takes its split and other settings through `args`")
         if self.holdout and self.holdout >= 1 and not float(self.holdout).is_integer():
-            raise ValueError("`holdout` must be a fraction below 1 or a whole number of records")
+            raise ValueError(
+                f"`holdout` is {self.holdout}, but must be a fraction below 1 or a whole count"
+            )
         if ":" in self.title:
             raise ValueError(f'the name "{self.title}" has a colon; give the source another `name`')
         return self

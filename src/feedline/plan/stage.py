@@ -10,19 +10,22 @@ from pydantic import BeforeValidator, Field, TypeAdapter, model_validator
 from feedline.errors import FeedlineError, listing
 from feedline.order.hashing import key_of
 from feedline.order.timeline import Length
+from feedline.plan.messages import shown
 from feedline.plan.values import Arguments, Keys, Name, OneOrMore, Share, exact
 from feedline.transforms.affine import Size
-from feedline.transforms.settings import Count
+from feedline.transforms.settings import Count, Whole
 
 MAX_SIDE = 16_384
-Side = Annotated[int, Field(ge=1, le=MAX_SIDE)]
+Side = Annotated[Whole, Field(ge=1, le=MAX_SIDE)]
 
 
 class MultiScale(Keys):
     """A square size that is drawn anew every few steps."""
 
     min: Side
+    """The smallest side."""
     max: Side
+    """The largest side."""
     step: Count = 32
     """Sizes are `min`, `min + step`, and so on up to `max`."""
     every: Count = 10
@@ -46,9 +49,9 @@ class MultiScale(Keys):
 def _fixed_size(value: Any) -> Any:
     if isinstance(value, list | tuple) and len(value) == 2:
         return value
-    if isinstance(value, int):
-        return TypeAdapter(Side).validate_python(value), value
-    raise ValueError(f"must be one whole number or [height, width], not {value!r}")
+    if isinstance(value, int | float) or str(value).isdecimal():
+        return (TypeAdapter(Side).validate_python(value),) * 2
+    raise ValueError(f"it must be one whole number or [height, width], not {shown(value)}")
 
 
 def _any_size(value: Any) -> Any:
@@ -64,6 +67,8 @@ TransformList = Annotated[list[Any], OneOrMore]
 
 class StageKeys(Keys):
     """A stretch of training. What it does not give, it takes from the stage before."""
+
+    advice = "Values for the task go under `flags`."
 
     name: Name | None = None
     """By default `stage0`, `stage1`, and so on."""
@@ -88,8 +93,10 @@ class StageKeys(Keys):
 
     @model_validator(mode="after")
     def _has_a_length(self) -> Self:
-        if (self.epochs is None) == (self.steps is None):
-            raise ValueError("give its length as either `epochs` or `steps`")
+        if self.epochs is None and self.steps is None:
+            raise ValueError("it needs a length; add `epochs` or `steps`")
+        if self.epochs and self.steps:
+            raise ValueError("it has both `epochs` and `steps`; keep one")
         if self.mix is not None and not any(self.mix.values()):
             raise ValueError("`mix` must give some source a share above 0")
         return self
@@ -112,7 +119,7 @@ def inherit(
     values = {"flags": {}, **defaults}
     filled: list[StageKeys] = []
     for number, stage in enumerate(stages):
-        for source in (stage.mix or {}).keys() - set(sources):
+        for source in sorted((stage.mix or {}).keys() - set(sources)):
             raise FeedlineError(
                 f'stages[{number}].mix names "{source}"; the sources are {listing(sources)}.'
             )

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from feedline.plan.values import Arguments, Keys, Location
+from feedline.plan.values import Arguments, Keys, Location, yes_or_no
 from feedline.system.usercode import is_reference
 from feedline.transforms.settings import Count, NonNegative, Positive, Probability
 
@@ -15,6 +15,7 @@ class ModelKeys(Keys):
     """The network to train."""
 
     short_for = "name"
+    advice = "The model's own arguments go under `args`."
 
     name: str | None = None
     """A timm model, yolox-nano to yolox-x, or "module:callable"."""
@@ -92,8 +93,7 @@ class ScheduleKeys(Keys):
 
 
 def _decay(value: Any) -> Any:
-    if isinstance(value, str):
-        value = {"yes": True, "on": True, "no": False, "off": False}.get(value.lower(), value)
+    value = yes_or_no(value)
     return 0.9998 if value is True else 0 if value is False else value
 
 

@@ -1,7 +1,6 @@
 """From a plan's list of transforms to the objects that do the work."""
 
 import dataclasses
-import inspect
 from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
@@ -10,10 +9,11 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from feedline.errors import FeedlineError, suggest
-from feedline.plan.messages import at
+from feedline.plan.messages import at, shown
+from feedline.plan.values import yes_or_no
 from feedline.recipes.recipe import Recipe
 from feedline.recipes.table import RECIPES
-from feedline.system.usercode import is_reference, resolve
+from feedline.system.usercode import is_reference, require_callable, resolve
 from feedline.transforms.custom import Custom
 from feedline.transforms.view import Transform
 
@@ -38,14 +38,22 @@ def name_and_settings(entry: Any) -> tuple[str, dict[str, Any]]:
         return entry, {}
     if isinstance(entry, Mapping) and len(entry) == 1:
         ((name, settings),) = entry.items()
-        if isinstance(settings or {}, Mapping) and settings != 0:
-            return str(name), dict(settings or {})
-    raise FeedlineError(
-        f"a transform is a name, or a name with settings as in {{flip: {{p: 0.5}}}}; not {entry!r}."
-    )
+        if settings is None or isinstance(settings, Mapping):
+            return str(name), {str(key): value for key, value in (settings or {}).items()}
+    if isinstance(entry, Mapping) and len(entry) > 1:
+        cure = "Give each transform its own entry, and indent its settings further than its name."
+    else:
+        cure = "Write a name, or a name with settings as in {flip: {p: 0.5}}."
+    raise FeedlineError(f"{shown(entry)} is not a transform. {cure}")
 
 
 def _built_in(name: str, settings: dict[str, Any], recipe: Recipe) -> Transform:
+    if name.lower().replace("_", "") in ("normalize", "normalise", "totensor"):
+        raise FeedlineError(
+            f'leave "{name}" out; pixels are normalised on their way into the model.'
+        )
+    if name in recipe.refusals:
+        raise FeedlineError(f'"{name}" cannot be used for this task: {recipe.refusals[name]}.')
     if name not in recipe.transforms:
         elsewhere = any(name in other.transforms for other in RECIPES.values())
         problem = "cannot be used for this task" if elsewhere else "is not a transform"
@@ -53,21 +61,17 @@ def _built_in(name: str, settings: dict[str, Any], recipe: Recipe) -> Transform:
         raise FeedlineError(f'"{name}" {problem}; {choices}')
     kind = recipe.transforms[name]
     known = [field.name for field in dataclasses.fields(kind)]
-    for key in settings.keys() - set(known):
-        raise FeedlineError(f'{name} has no setting "{key}"; {suggest(key, known, "settings")}')
+    for key in sorted(settings.keys() - set(known)):
+        cure = "give the stage a `size`." if key == "size" else suggest(key, known, "settings")
+        raise FeedlineError(f'{name} has no setting "{key}"; {cure}')
     with at(name):
         return _adapter(kind).validate_python(settings)
 
 
 def _custom(reference: str, args: dict[str, Any], folder: Path) -> Transform:
     function = resolve(reference, folder)
-    try:
-        inspect.signature(function).bind(None, None, **args)
-    except TypeError as error:
-        raise FeedlineError(
-            f'"{reference}" cannot be called as f(record, rng, **settings): {error}.'
-        ) from None
-    return Custom(reference, folder, args)
+    require_callable(function, reference, "as f(record, rng, **settings)", None, None, **args)
+    return Custom(reference, folder, {key: yes_or_no(value) for key, value in args.items()})
 
 
 @cache

@@ -1,5 +1,6 @@
 """The kinds of value that a plan's keys take, and the base of its mappings."""
 
+import contextlib
 import os
 import unicodedata
 from collections.abc import Mapping
@@ -18,6 +19,7 @@ from pydantic import (
 )
 
 from feedline.errors import suggest
+from feedline.transforms.settings import NonNegative, Positive
 
 
 class Keys(BaseModel):
@@ -28,6 +30,8 @@ class Keys(BaseModel):
     )
     #: The key that a lone value stands for, as in `model: resnet18`.
     short_for: ClassVar[str | None] = None
+    #: Ends the message about an unknown key.
+    advice: ClassVar[str] = ""
 
     @model_validator(mode="before")
     @classmethod
@@ -39,7 +43,8 @@ class Keys(BaseModel):
         given = cls.gather(dict(given))
         for key in given:
             if key not in cls.model_fields:
-                raise ValueError(f'unknown key "{key}"; {suggest(key, cls.model_fields, "keys")}')
+                choices = suggest(key, cls.model_fields, "keys")
+                raise ValueError(f'unknown key "{key}"; {choices} {cls.advice}'.rstrip())
         return given
 
     @classmethod
@@ -71,30 +76,38 @@ def _name(value: Any) -> Any:
 
 def _absolute(path: Path, info: ValidationInfo) -> Path:
     folder = (info.context or {}).get("folder", Path.cwd())
-    path = folder / path.expanduser()
+    path = folder / os.path.expanduser(path)  # noqa: PTH111  (Path's own raises on "~nobody")
     # Links are left as they are unless a ".." has to be followed through them.
     return path.resolve() if ".." in path.parts else path
 
 
-def _yes_or_no(value: Any) -> Any:
+def yes_or_no(value: Any) -> Any:
+    """YAML leaves these words as text, since a class may be called `no`."""
     words = {"yes": True, "on": True, "no": False, "off": False}
     return words.get(value.lower(), value) if isinstance(value, str) else value
 
 
 def _as_list(value: Any) -> Any:
-    return [value] if isinstance(value, str | Mapping | os.PathLike) else value
+    return [value] if isinstance(value, str | int | Mapping | os.PathLike) else value
 
 
 def _fraction(value: Any) -> Any:
-    return float(Fraction(value)) if isinstance(value, str) and "/" in value[:-1] else value
+    """A share may be written 1/3."""
+    if isinstance(value, str) and "/" in value:
+        with contextlib.suppress(ValueError, ArithmeticError):
+            return float(Fraction(value))
+    return value
 
 
-Name = Annotated[str, BeforeValidator(_name), Field(min_length=1)]
-Location = Annotated[
-    Path,
-    BeforeValidator(lambda value: str(value) if isinstance(value, int) else value),
-    AfterValidator(_absolute),
-]
-Share = Annotated[float, BeforeValidator(_fraction), Field(ge=0, allow_inf_nan=False)]
-Arguments = dict[str, Annotated[Any, BeforeValidator(_yes_or_no)]]
+def _path_text(value: Any) -> Any:
+    if value == "":
+        raise ValueError("it must be a path, but is empty")
+    return str(value) if isinstance(value, int) else value
+
+
+Name = Annotated[str, Field(min_length=1), BeforeValidator(_name)]
+Location = Annotated[Path, BeforeValidator(_path_text), AfterValidator(_absolute)]
+Share = Annotated[NonNegative, BeforeValidator(_fraction)]
+PositiveShare = Annotated[Positive, BeforeValidator(_fraction)]
+Arguments = dict[str, Annotated[Any, BeforeValidator(yes_or_no)]]
 OneOrMore = BeforeValidator(_as_list)

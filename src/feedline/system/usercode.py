@@ -1,6 +1,7 @@
 """Finding the user's own code from a `"module:name"` reference."""
 
 import importlib
+import inspect
 import sys
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,8 @@ def is_reference(name: str) -> bool:
 def resolve(reference: str, folder: Path | None = None) -> Any:
     """Import `module:name`, looking in `folder` (the plan's) and the working directory too."""
     module_name, _, name = reference.partition(":")
-    if not all(part.isidentifier() for part in [*module_name.split("."), *name.split(".")]):
+    parts = [*module_name.split("."), *name.split(".")]
+    if module_name.endswith(".py") or not all(part.isidentifier() for part in parts):
         raise FeedlineError(f'"{reference}" must look like "my_module:name", without ".py".')
     for place in (Path.cwd(), folder):
         if place is not None and str(place) not in sys.path:
@@ -34,3 +36,13 @@ def resolve(reference: str, folder: Path | None = None) -> Any:
     except AttributeError as error:
         raise FeedlineError(f'"{reference}": {module_name} has no "{name}".') from error
     return found
+
+
+def require_callable(function: Any, reference: str, how: str, /, *args: Any, **named: Any) -> None:
+    """Check the call beforehand, so that a `TypeError` from inside it keeps its traceback."""
+    try:
+        inspect.signature(function).bind(*args, **named)
+    except TypeError as error:
+        raise FeedlineError(f'"{reference}" cannot be called {how}: {error}.') from None
+    except ValueError:  # compiled code may have no signature
+        pass

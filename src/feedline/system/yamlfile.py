@@ -60,18 +60,16 @@ def parse_yaml(text: str | bytes, origin: str) -> Any:
             raise yaml.YAMLError(f"its aliases expand to more than {MAX_VALUES:,} values")
         return None if node is None else loader.construct_document(node)
     except yaml.MarkedYAMLError as error:
-        problem = str(error.problem)
-        if "'\\t'" in problem:
-            problem = "there is a tab here, and YAML wants spaces"
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise FeedlineError(f"{origin}{line}: {problem}.") from None
+        raise FeedlineError(f"{origin}{_in_plain_words(error)}.") from None
     except yaml.reader.ReaderError as error:
         raise FeedlineError(
-            f"{origin} is not UTF-8 text (at byte {error.position}); save it as UTF-8."
+            f"{origin} is not plain UTF-8 text (at position {error.position}); save it as that."
         ) from None
     except RecursionError:
         raise FeedlineError(f"{origin} is nested too deeply, or contains itself.") from None
-    except (yaml.YAMLError, ValueError, KeyError, IndexError, AttributeError) as error:
+    except (
+        Exception
+    ) as error:  # a value that does not suit its tag, as in `!!int x`, raises anything
         raise FeedlineError(f"{origin}: {error}.") from None
 
 
@@ -85,18 +83,50 @@ def dump_yaml(value: Any, *, one_line: bool = False) -> str:
     return text.removesuffix("...\n").rstrip("\n") if one_line else text
 
 
+def _in_plain_words(error: yaml.MarkedYAMLError) -> str:
+    """The line and the problem. What was left open is blamed where it began."""
+    mark, problem, context = error.problem_mark, str(error.problem), str(error.context)
+    if "'\\t'" in problem:
+        problem = "there is a tab here, and YAML wants spaces"
+    elif "double-quoted" in context and "escape" in problem:
+        problem = "a backslash is special in double quotes; use / or single quotes"
+    elif "quoted scalar" in context:
+        mark, problem = error.context_mark, "a quote is opened here and never closed"
+    elif "flow" in context and "but got" in problem:
+        mark, problem = error.context_mark, "a bracket is opened here but lacks a comma or its end"
+    elif "another document" in problem:
+        problem = "a second document begins here; remove the ---"
+    elif "cannot start any token" in problem:
+        problem = "a value that begins with this character needs quotes"
+    elif "simple key" in context:
+        mark, problem = error.context_mark, "a key needs a colon and a space after it"
+    elif "<block end>" in problem or "not allowed here" in problem:
+        problem = "check the indentation, and that each key so far has a colon and a space after it"
+    return f", line {mark.line + 1}: {problem}" if mark else f": {problem}"
+
+
 def _count_values(node: yaml.Node, counted: dict[int, int]) -> int:
-    """The size of `node` with its aliases expanded. Refuses repeated keys on the way."""
+    """The size of `node` with its aliases expanded. Checks each mapping's keys on the way."""
     if id(node) not in counted:
         children = node.value if isinstance(node, yaml.SequenceNode) else []
         if isinstance(node, yaml.MappingNode):
-            seen = set()
-            for key, value in node.value:
-                if isinstance(key, yaml.ScalarNode):
-                    if key.value in seen:
-                        problem = f'the key "{key.value}" is given twice; keep one'
-                        raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
-                    seen.add(key.value)
-                children += [key, value]
+            _check_keys(node)
+            children = [child for pair in node.value for child in pair]
         counted[id(node)] = 1 + sum(_count_values(child, counted) for child in children)
     return counted[id(node)]
+
+
+def _check_keys(mapping: yaml.MappingNode) -> None:
+    """Refuses what YAML would take, but not as it was meant."""
+    seen = set()
+    for key, value in mapping.value:
+        if not isinstance(key, yaml.ScalarNode):
+            continue
+        if key.value in seen:
+            problem = f'the key "{key.value}" is given twice; keep one'
+        elif value.value == "" and re.search(r":([-+.]?\d|true$|false$)", key.value):
+            problem = f'"{key.value}" needs a space after its colon'
+        else:
+            seen.add(key.value)
+            continue
+        raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 from math import sqrt
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
-from pydantic import Field
+from pydantic import BeforeValidator
 
 from feedline.media.image import Pixels
 from feedline.transforms.affine import Affine, Rect, Size, covered
@@ -33,6 +33,12 @@ class Patch(NamedTuple):
             area[...] = self.level
 
 
+def _level_or_noise(value: Any) -> Any:
+    if value != "noise" and value not in range(256):
+        raise ValueError(f"it must be a grey level from 0 to 255, or noise, not {value}")
+    return value
+
+
 @dataclass(frozen=True)
 class RandomErase:
     """Cover a share `scale` of the area, of shape `ratio`, with a grey `value` or with noise."""
@@ -40,7 +46,7 @@ class RandomErase:
     p: Probability = 0.5
     scale: PortionRange = (0.02, 0.33)
     ratio: Range = (0.3, 3.3)
-    value: Annotated[int, Field(ge=0, le=255)] | Literal["noise"] = GREY
+    value: Annotated[int | Literal["noise"], BeforeValidator(_level_or_noise)] = GREY
 
     def __call__(self, view: View, rng: Generator) -> View:
         if rng.random() >= self.p:

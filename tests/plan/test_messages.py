@@ -1,0 +1,111 @@
+import pytest
+
+import feedline as fl
+
+BASE = {"task": "classify", "train": "[data/flowers, data/garden]", "stages": "[{epochs: 1}]"}
+
+TOP = {
+    "epochs: 3": "`epochs` does not go at the top of a plan; it is a key of a stage",
+    "lr: 1e-3": "it is a key under `optimizer:`",
+    "workers: 4": "an option of the command",
+    "batchsize: 3": 'unknown key "batchsize"; did you mean "batch_size"?',
+    "batch_size: 0": "batch_size is 0, but it must be at least 1.",
+    "batch_size: 32.5": "batch_size is 32.5, but it must be a whole number.",
+    "batch_size: ": "batch_size is empty, but it must be a whole number.",
+    "early_stop: true": "early_stop: it must be a number, not true.",
+    "seed: abc": 'seed is "abc", but it must be a whole number.',
+    "task: classification": 'there is no task "classification"; did you mean "classify"?',
+    "task: 'os:getcwd'": '"os:getcwd" must be a subclass of feedline.Task.',
+    "model: {pretrained: true}": "model: give the model's `name`",
+    "model: {name: a, pretrained: imagenet}": 'model.pretrained is "imagenet", but it must be true',
+    "model: {name: a, drop_rate: 0.1}": "own arguments go under `args`",
+    "model: [resnet18]": "model is [resnet18], but it must be a mapping",
+    "optimizer: {lr: -1}": "optimizer.lr is -1, but it must be above 0.",
+    "schedule: {warmup: 1}": 'schedule: unknown key "warmup"; did you mean "warmup_',
+    "schedule: {warmup_epochs: 1, warmup_steps: 2}": "not both",
+    "precision: 16": "precision is 16, but it must be auto, fp32, bf16 or fp16.",
+    "ema: 1.5": "ema is 1.5, but it must be below 1.",
+    "on_error: skip": 'on_error is "skip", but it must be replace or stop.',
+    "val_size: {min: 1, max: 4}": "val_size: it must be one whole number or [height, width]",
+    "val: {path: x, holdout: 0.1}": "val[0]: `holdout` belongs on a training source.",
+    "val_transforms: [centre_crop]": 'val_transforms[0]: "centre_crop" is not a transform; did you',
+    "train: []": "train is empty, but it must list at least 1.",
+    "train: [a/x, b/x]": 'train[1]: two sources are called "x"; give one another `name`.',
+    "train: [{path: a, weight: 1}, b]": "`weight` for all sources or none; b lacks it.",
+    "train: [{path: a, weight: 0}]": "some source needs a `weight` above 0",
+    "train: [{name: a}]": "train[0]: give either `path` or `dataset`.",
+    "train: [{dataset: data/x}]": "for files, write `path: data/x`",
+    "train: [{path: a, repeat: 0}]": "train[0].repeat is 0, but it must be above 0.",
+    "train: [{path: a, holdout: 10%}]": 'train[0].holdout is "10%", but it must be a number.',
+    "train: [{path: a, holdout: 1.5}]": "`holdout` is 1.5, but must be a fraction below 1",
+    "train: [{path: a, balance: true}]": "train[0].balance: it must be a number, not true.",
+    "train: [{path: a, splt: val}]": 'train[0]: unknown key "splt"; did you mean "split"?',
+    "train: ['']": "train[0].path: it must be a path, but is empty.",
+    "stages: [{size: 3}]": "stages[0]: it needs a length; add `epochs` or `steps`.",
+    "stages: [{name: a, steps: 1}, {name: a, steps: 1}]": "stages[1].name: an earlier stage",
+}
+IN_A_STAGE = {
+    "epoch: 3": 'stages[0]: unknown key "epoch"; did you mean "epochs"?',
+    "steps: 3": "stages[0]: it has both `epochs` and `steps`; keep one.",
+    "label_smoothing: 0.1": "Values for the task go under `flags`.",
+    "size: 224x224": 'size: it must be one whole number or [height, width], not "224x224".',
+    "size: [224, 0]": "stages[0].size[1] is 0, but it must be at least 1.",
+    "size: true": "stages[0].size: it must be a number, not true.",
+    "size: {min: 320}": "stages[0].size.max is missing; add it.",
+    "size: {min: 320, max: 100}": "`min` must not be above `max`",
+    "mix: {gardn: 1}": 'stages[0].mix names "gardn"; the sources are flowers, garden.',
+    "mix: {flowers: 0}": "`mix` must give some source a share above 0.",
+    "mix: {flowers: 1/0}": 'stages[0].mix.flowers is "1/0", but it must be a number.',
+}
+AS_A_TRANSFORM = {
+    "RandomResizedCrop": 'did you mean "random_resized_crop"?',
+    "mosaic": '"mosaic" cannot be used for this task',
+    "Normalize": 'leave "Normalize" out',
+    "{flip: 0.5}": "{flip: 0.5} is not a transform. Write a name, or a name with settings",
+    "{flip: null, p: 0.5}": "indent its settings further than its name",
+    "{flip: {prob: 0.5}}": 'flip has no setting "prob"; the settings are p.',
+    "{flip: {p: 50}}": "stages[0].transforms[0]: flip: p is 50, but it must be at most 1.",
+    "{resize: {size: 3}}": "give the stage a `size`",
+    "{random_resized_crop: {scale: [1, 0.5]}}": "with the lower number first, not [1.0, 0.5]",
+    "{random_resized_crop: {scale: [1]}}": "scale: it must be [low, high] or one number, not [1]",
+    "{random_erase: {value: random}}": "a grey level from 0 to 255, or noise, not random",
+    "'mine.py:f'": 'must look like "my_module:name", without ".py"',
+    "'no_such_module:f'": "put it beside the plan or install it",
+    "'os:nothing'": 'os has no "nothing"',
+    "'os:sep'": "cannot be called as f(record, rng, **settings)",
+    "{'shutil:copyfile': {amount: 2}}": "unexpected keyword argument 'amount'",
+}
+MISTAKES = (
+    TOP
+    | {f"stages: [{{epochs: 1, {keys}}}]": text for keys, text in IN_A_STAGE.items()}
+    | {f"stages: [{{epochs: 1, transforms: [{t}]}}]": text for t, text in AS_A_TRANSFORM.items()}
+)
+
+
+@pytest.mark.parametrize("line", MISTAKES)
+def test_a_mistake_is_told_with_its_file_key_and_cure(tmp_path, line):
+    key, _, value = line.partition(": ")
+    file = tmp_path / "plan.yaml"
+    file.write_text("".join(f"{k}: {v}\n" for k, v in (BASE | {key: value}).items()))
+    with pytest.raises(fl.FeedlineError) as caught:
+        fl.Plan.load(file)
+    assert str(caught.value).startswith(f"{file}: ")
+    assert MISTAKES[line] in str(caught.value)
+
+
+@pytest.mark.parametrize("key", BASE)
+def test_a_required_key_is_asked_for(key):
+    keys = {"task": "classify", "train": "a", "stages": {"epochs": 1}}
+    del keys[key]
+    with pytest.raises(ValueError, match=f"^plan: {key} is missing; add it"):
+        fl.Plan(**keys)
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [("absent.yaml", "cannot be read"), ("", "is a folder"), ("empty.yaml", "is not a plan")],
+)
+def test_what_is_not_a_plan_is_told_so(tmp_path, name, message):
+    (tmp_path / "empty.yaml").touch()
+    with pytest.raises(fl.FeedlineError, match=message):
+        fl.Plan.load(tmp_path / name)

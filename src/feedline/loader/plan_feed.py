@@ -42,13 +42,9 @@ class PlanFeed(Feed):
         self.plan, self.data, self.seed, self.classes = plan, data, plan.seed, data.classes
         self.store = Store()
         self._parts = data.train if training else data.val
-        trained = () if training else done.stages[-1].transforms
+        self._stages = done.stages if training else [done.validation]
         with at(done.origin):
             self._recipe = done.recipe.for_sources([*data.train, *data.val])
-            self._stages = [
-                stage._replace(transforms=self._recipe.arranged(stage.transforms, trained))
-                for stage in (done.stages if training else [done.validation])
-            ]
         self._file_sizes: dict[int, list[int]] = {}
         self.stages = [stage.keys for stage in self._stages]
         if training:

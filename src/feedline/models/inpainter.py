@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from feedline.models.smooth_fill import smooth_fill
+from feedline.models.smooth_fill import blurred_fill
 
 
 class Inpainter(nn.Module):
@@ -30,8 +30,8 @@ class Inpainter(nn.Module):
         sightings = (~masks).sum(1, keepdim=True)
         seen = (sightings > 0).expand_as(masks)
         elsewhere = (frames.sum(1, keepdim=True) / sightings.clamp(min=1)).expand_as(frames)
-        own = smooth_fill(frames, masks, iterations=0)
-        borrowed = smooth_fill(frames.where(~masks, elsewhere), ~seen, iterations=0)
+        own = blurred_fill(frames, masks)
+        borrowed = blurred_fill(frames.where(~masks, elsewhere), ~seen)
         clues = torch.cat([own - 0.5, borrowed - own, (elsewhere - own) * seen, masks, seen], 2)
         fine = self.fine(clues.flatten(0, 1))
         middle = self.middle(fine)

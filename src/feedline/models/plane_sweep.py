@@ -27,7 +27,9 @@ class PlaneSweep(nn.Module):
             nn.Conv2d(width, planes, 3, padding=1),
         )
 
-    def forward(self, images: Tensor, rays: Tensor, c2w: Tensor, intrinsics: Tensor) -> Tensor:
+    def forward(
+        self, images: Tensor, rays: Tensor, c2w: Tensor, intrinsics: Tensor, **extras: Tensor
+    ) -> Tensor:
         with torch.autocast(images.device.type, enabled=False):
             colours, weights = self._sweep(images, rays, c2w, intrinsics)
         blend = (colours * weights).sum(1)  # [B, 3, targets, planes, H, W]

@@ -1,52 +1,66 @@
-"""Filling holes smoothly from their borders, by Laplace's equation."""
+"""Filling holes smoothly from their borders."""
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+ITERATIONS = 12  #: each cuts the error by about half, whatever the size
 
-def smooth_fill(values: Tensor, holes: Tensor, iterations: int = 24) -> Tensor:
-    """`values` [..., C, H, W], with the `holes` [..., 1, H, W] filled. What was in them is unused.
 
-    Each scale starts from the next coarser one's result, and improves it by `iterations` steps of
-    conjugate gradients; coarser ones take more. With none, the fill is smooth but not harmonic.
-    """
+def blurred_fill(values: Tensor, holes: Tensor) -> Tensor:
+    """`values` [..., C, H, W], with the `holes` [..., 1, H, W] taken from ever coarser averages."""
     planes, known = values.flatten(0, -4).float(), ~holes.flatten(0, -4)
-    return _fill(planes.where(known, 0), known, iterations).view_as(values)
+    return _from_coarser(planes.where(known, 0), known).view_as(values)
 
 
-def _fill(values: Tensor, known: Tensor, iterations: int) -> Tensor:
-    height, width = values.shape[-2:]
-    if max(height, width) == 1:
-        return values
-    kernel = (min(height, 2), min(width, 2))
-    total, share = (
-        functional.avg_pool2d(each, kernel, ceil_mode=True) for each in (values, known.float())
-    )
-    coarse = _fill(total / share.clamp(min=1e-6), share > 0, min(2 * iterations, height + width))
-    guess = functional.interpolate(coarse, scale_factor=kernel, mode="bilinear")
-    return _relax(values.where(known, guess[..., :height, :width]), ~known, iterations)
-
-
-def _relax(values: Tensor, holes: Tensor, iterations: int) -> Tensor:
-    if not iterations:
-        return values
-    residual = direction = _laplacian(values) * holes
-    energy = _dot(residual, residual)
-    for _ in range(iterations):
+def smooth_fill(values: Tensor, holes: Tensor) -> Tensor:
+    """As `blurred_fill`, but solving Laplace's equation, by conjugate gradients with multigrid."""
+    planes, holes = blurred_fill(values, holes).flatten(0, -4), holes.flatten(0, -4).float()
+    residual = _laplacian(planes) * holes
+    direction, energy = torch.zeros_like(planes), planes.new_ones(())
+    for _ in range(ITERATIONS):
+        guess = _cycle(residual, holes)
+        before, energy = energy, _dot(residual, guess)
+        direction = guess.addcmul(energy / before.clamp(min=1e-20), direction)
         change = _laplacian(direction) * holes
         step = energy / (-_dot(direction, change)).clamp(min=1e-20)
-        values, residual = values.addcmul(step, direction), residual.addcmul(step, change)
-        before, energy = energy, _dot(residual, residual)
-        direction = residual.addcmul(energy / before.clamp(min=1e-20), direction)
-    return values
+        planes, residual = planes.addcmul(step, direction), residual.addcmul(step, change)
+    return planes.view_as(values)
 
 
-def _laplacian(values: Tensor) -> Tensor:
+def _from_coarser(values: Tensor, known: Tensor) -> Tensor:
+    if values.shape[-2:] == (1, 1):
+        return values
+    count = _halved(known.float())
+    coarse = _from_coarser(_halved(values) / count.clamp(min=1), count > 0)
+    return values.where(known, _doubled(coarse, values, "bilinear"))
+
+
+def _cycle(residual: Tensor, holes: Tensor) -> Tensor:
+    """Roughly the change that cancels `residual`: smooth, correct on a coarser grid, and smooth."""
+    change = residual / 5
+    if max(residual.shape[-2:]) > 2:
+        coarse_holes = (_halved(1 - holes) == 0).float()
+        rest = _halved(residual + _laplacian(change)) * coarse_holes
+        change = change + _doubled(_cycle(rest, coarse_holes), change, "nearest")
+    return change.addcmul(residual + _laplacian(change), holes, value=1 / 5)
+
+
+def _halved(planes: Tensor) -> Tensor:
+    """The sums of 2 × 2 pixels."""
+    return functional.avg_pool2d(planes, 2, ceil_mode=True, divisor_override=1)
+
+
+def _doubled(planes: Tensor, like: Tensor, mode: str) -> Tensor:
+    height, width = like.shape[-2:]
+    return functional.interpolate(planes, scale_factor=2.0, mode=mode)[..., :height, :width]
+
+
+def _laplacian(planes: Tensor) -> Tensor:
     """Nothing flows across the frame's edges."""
-    wide = functional.pad(values, (1, 1, 1, 1), "replicate")
+    wide = functional.pad(planes, (1, 1, 1, 1), "replicate")
     around = wide[..., 1:-1, 2:] + wide[..., 1:-1, :-2] + wide[..., 2:, 1:-1] + wide[..., :-2, 1:-1]
-    return torch.sub(around, values, alpha=4)
+    return torch.sub(around, planes, alpha=4)
 
 
 def _dot(one: Tensor, other: Tensor) -> Tensor:

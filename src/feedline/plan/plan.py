@@ -14,7 +14,7 @@ from feedline.plan.overrides import apply_overrides
 from feedline.plan.source import SourceKeys
 from feedline.plan.stage import FixedSize, MultiScale, StageKeys, TransformList, inherit
 from feedline.plan.training import ModelKeys, OptimizerKeys, ScheduleKeys, TrainingKeys
-from feedline.plan.transform_list import build_transforms
+from feedline.plan.transform_list import build_transforms, with_chooser
 from feedline.plan.values import Location, OneOrMore
 from feedline.recipes.recipe import Recipe
 from feedline.recipes.table import RECIPES, recipe_name
@@ -178,6 +178,8 @@ class Plan(TrainingKeys):
             usual = defaults.size[0]
             size = (usual if usual in size.sides else size.sides[len(size.sides) // 2],) * 2
         transforms = defaults.val_transforms if self.val_transforms is None else self.val_transforms
+        with at("val_transforms"):
+            transforms = with_chooser(transforms, filled[-1].transforms or [], RECIPES[data])
         validation = StageKeys(
             name="val", epochs=1, size=size, transforms=transforms, flags={},
             batch_size=filled[-1].batch_size,

@@ -30,7 +30,22 @@ def build_transforms(
                 built.append(_custom(name, settings, folder))
             else:
                 built.append(_built_in(name, settings, recipe))
-    return tuple(built)
+    if recipe.chooser is None:
+        return tuple(built)
+    kind = recipe.transforms[recipe.chooser]
+    first, *more = [each for each in built if isinstance(each, kind)] or [kind()]
+    if more:
+        raise FeedlineError(f"{key}: the list may have `{recipe.chooser}` only once.")
+    return (first, *(each for each in built if each is not first))
+
+
+def with_chooser(entries: Sequence[Any], trained: Sequence[Any], recipe: Recipe) -> list[Any]:
+    """Validation's list, which chooses frames as the last stage did unless it says how itself."""
+
+    def choosers(among: Sequence[Any]) -> list[Any]:
+        return [entry for entry in among if name_and_settings(entry)[0] == recipe.chooser]
+
+    return [*([] if choosers(entries) else choosers(trained)), *entries]
 
 
 def name_and_settings(entry: Any) -> tuple[str, dict[str, Any]]:

@@ -45,6 +45,9 @@ class Recipe(ABC):
     kind: ClassVar[Kind]  #: of the sources it reads
     transforms: ClassVar[Mapping[str, type]]  #: those that a plan may name
     refusals: ClassVar[Mapping[str, str]] = {}  #: why it may not name some others
+    #: The transform that chooses a record's frames. It runs first, listed or not, and validation
+    #: takes its settings from the last stage.
+    chooser: ClassVar[str | None] = None
     fit: Transform  #: ends a list of transforms that has not reached the stage's size
     #: Whether a sample reads only some of its record's files, so that `verify` cannot speak for it.
     reads_in_part: ClassVar[bool] = False
@@ -55,12 +58,6 @@ class Recipe(ABC):
     def for_sources(self, parts: Sequence[Part]) -> "Recipe":
         """The recipe for this data. A batch's fields must not depend on which records it drew."""
         return self
-
-    def arranged(
-        self, transforms: Sequence[Transform], trained: Sequence[Transform] = ()
-    ) -> tuple[Transform, ...]:
-        """A plan's list as it is run. For validation, `trained` is the last stage's."""
-        return tuple(transforms)
 
     def piece_length(self, transforms: Sequence[Transform]) -> int | None:
         """Validation serves a record in pieces of so many of its `len`, or else whole."""

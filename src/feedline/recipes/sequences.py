@@ -13,7 +13,7 @@ from feedline.media.picture import Store
 from feedline.recipes.recipe import Recipe, Rows, Sample
 from feedline.sources.part import Part
 from feedline.transforms.reel import Excerpt, Reel, ReelView
-from feedline.transforms.view import Context, Transform, View
+from feedline.transforms.view import Context, View
 from feedline.transforms.warping import warp_flow, warp_frame, warp_intrinsics, warp_nearest
 
 #: By the name of a field of `Excerpt`, one array per frame.
@@ -32,21 +32,8 @@ _POSES = {"intrinsics": (4,), "c2w": (4, 4)}
 
 class SequenceRecipe(Recipe):
     reads_in_part = True
-    #: The transform that chooses the frames. It has their number as `frames`.
-    chooser: ClassVar[str]
     #: The layers that every sample has, besides its frames.
     required: ClassVar[tuple[str, ...]] = ()
-
-    def arranged(
-        self, transforms: Sequence[Transform], trained: Sequence[Transform] = ()
-    ) -> tuple[Transform, ...]:
-        """The frames are chosen first: as the list says, or as in training, or by default."""
-        kind = self.transforms[self.chooser]
-        own = [each for each in transforms if isinstance(each, kind)]
-        if len(own) > 1:
-            raise FeedlineError(f"a list of transforms may have `{self.chooser}` only once.")
-        first = next((each for each in (*own, *trained) if isinstance(each, kind)), kind())
-        return (first, *(each for each in transforms if not isinstance(each, kind)))
 
     def view(self, sample: Sample, store: Store, context: Context) -> View:
         size = sample.record.size

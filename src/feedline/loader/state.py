@@ -86,7 +86,7 @@ def _differences(old: Any, new: Any, where: str) -> Iterator[str]:
         if not where and isinstance(before, dict) and isinstance(now, dict):
             yield from _differences(before, now, f"{key}." if key.endswith("]") else f"{key}: its ")
         elif not where and None in (before, now):
-            yield f"{name} {'would have' if before is None else 'would not have'} been in use by then"
+            yield f"{name} would {'' if before is None else 'not '}have been in use by then"
         elif key in _DIGESTS:
             yield f"{name} changed"
         else:

@@ -58,7 +58,7 @@ class SourceKeys(Keys):
             raise ValueError("give either `path` or `dataset`")
         if self.dataset is not None and not is_reference(self.dataset):
             raise ValueError(
-                f'`dataset` names code, as "module:callable"; for files, write `path: {self.dataset}`'
+                f'`dataset` must be "module:callable"; for files, write `path: {self.dataset}`'
             )
         if self.dataset is None and self.args:
             raise ValueError("`args` goes with `dataset`, not with `path`")

@@ -1,0 +1,43 @@
+"""The docs list every key and every transform's setting, and none that is gone."""
+
+import dataclasses
+import re
+from pathlib import Path
+
+import pytest
+
+from feedline.plan.plan import Plan
+from feedline.plan.source import SourceKeys
+from feedline.plan.stage import MultiScale, StageKeys
+from feedline.plan.training import ModelKeys, OptimizerKeys, ScheduleKeys
+from feedline.recipes.table import RECIPES
+
+DOCS = Path(__file__).parents[2] / "docs"
+SECTIONS = {
+    "Top level": Plan,
+    "Sources": SourceKeys,
+    "Stages": StageKeys,
+    "Multi-scale": MultiScale,
+    "Model": ModelKeys,
+    "Optimizer": OptimizerKeys,
+    "Schedule": ScheduleKeys,
+}
+
+
+def rows(text):
+    """{the name in a table's first column: its second column}"""
+    return dict(re.findall(r"^\| `(\w+)` \|([^|]*)\|", text, re.MULTILINE))
+
+
+@pytest.mark.parametrize("heading", SECTIONS)
+def test_the_reference_has_exactly_the_plans_keys(heading):
+    section = (DOCS / "plan.md").read_text("utf-8").split(f"\n## {heading}\n")[1].split("\n## ")[0]
+    assert rows(section).keys() == SECTIONS[heading].model_fields.keys()
+
+
+def test_the_transforms_are_listed_with_their_settings():
+    listed = rows((DOCS / "transforms.md").read_text("utf-8"))
+    assert {name: re.findall(r"`(\w+)`", settings) for name, settings in listed.items()} == {
+        name: [field.name for field in dataclasses.fields(kind)]
+        for name, kind in RECIPES["classify"].transforms.items()
+    }

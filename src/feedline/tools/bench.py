@@ -1,5 +1,7 @@
 """Timing a plan's loader and its model apart, to say which one holds a run back."""
 
+import contextlib
+import logging
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -26,6 +28,8 @@ from feedline.train.learner import Learner
 from feedline.train.optimizers import build_optimizer
 from feedline.train.run import plan_model
 from feedline.train.setup import make_task, settle_keys
+
+log = logging.getLogger("feedline")
 
 HEADROOM = 1.2  # a loader that is this much faster than the model keeps it fed
 
@@ -69,8 +73,8 @@ class Timings:
         ]
         if self.cached and self.cached >= HEADROOM * rate:
             lines.append(
-                f"From the cache it is {self.cached / rate:.1f} times as fast, so later epochs gain "
-                "if --cache can hold the data."
+                f"From the cache it is {self.cached / rate:.1f} times as fast, so later epochs "
+                "gain if --cache can hold the data."
             )
         if best == max(self.loader):
             lines.append("It was fastest on all cores, so more cores should help.")
@@ -95,11 +99,9 @@ def bench(
     place = find_device(device)
     milliseconds = _split_time(feed, steps, seconds)
     cores = usable_cores()
-    counts = sorted({cores, *(2**power for power in range(cores.bit_length()))})
-    rates = {
-        n: _loader_rate(feed, steps, seconds, n, 0)
-        for n in ([workers] if workers is not None else counts)
-    }
+    doubling = sorted({cores, *(2**power for power in range(cores.bit_length()))})
+    counts = doubling if workers is None else [workers]
+    rates = {count: _loader_rate(feed, steps, seconds, count, 0) for count in counts}
     best = max(rates, key=rates.__getitem__)
     cached = None if parse_bytes(cache) == 0 else _loader_rate(feed, steps, seconds, best, cache)
     model = _model_rate(feed, steps[0], seconds, place)
@@ -130,7 +132,10 @@ def _loader_rate(
     feed: PlanFeed, steps: range, seconds: float, workers: int, cache: str | int | None
 ) -> float:
     """With a cache, the same batches are made twice and the second time counts."""
-    with Loader(feed, workers=workers, cache=cache, rank=0, world_size=1) as loader:
+    with (
+        _warnings_only(),
+        Loader(feed, workers=workers, cache=cache, rank=0, world_size=1) as loader,
+    ):
         ahead = 2 * max(1, workers)  # what the workers may have ready when the clock starts
 
         def timed(most: int | None) -> tuple[int, float]:
@@ -147,6 +152,17 @@ def _loader_rate(
 
         count, rate = timed(None)
         return rate if cache == 0 else timed(count)[1]
+
+
+@contextlib.contextmanager
+def _warnings_only() -> Iterator[None]:
+    """Each loader would introduce itself."""
+    level = log.level
+    log.setLevel(logging.WARNING)
+    try:
+        yield
+    finally:
+        log.setLevel(level)
 
 
 def _round_and_round(loader: Loader, steps: range) -> Iterator[Any]:

@@ -12,13 +12,20 @@ from feedline.recipes.table import RECIPES
 Schema = dict[str, Any]
 
 _REFERENCE = {"type": "string", "pattern": r"^[^:\s]+:[^:\s]+$"}
+#: What may stand for a number, by the name of the function that reads it.
+_WORDS = {
+    "_fraction": {"type": "string", "pattern": r"^\d+/\d+$"},
+    "_decay": {"enum": [True, False, "yes", "no", "on", "off"]},
+}
 
 
 class _WithShortForms(GenerateJsonSchema):
     """Wherever a plan's type rewrites a value before checking it, it takes a short form."""
 
     def function_before_schema(self, schema: Any) -> Schema:
-        return _widened(self.generate_inner(schema["schema"]))
+        full = self.generate_inner(schema["schema"])
+        words = _WORDS.get(schema["function"]["function"].__name__)
+        return {"anyOf": [full, words]} if words else _widened(full)
 
     def model_schema(self, schema: Any) -> Schema:
         full = super().model_schema(schema)
@@ -53,16 +60,13 @@ def plan_schema() -> Schema:
 
 
 def _widened(full: Schema) -> Schema:
-    """A list may be its only entry, a pair one number, a name a number, and a number a word."""
+    """A list may be its only entry, a pair one number, and a name a number."""
     if "anyOf" in full:
         return full | {"anyOf": [_widened(each) for each in full["anyOf"]]}
     if full.get("type") == "array":
         return {"anyOf": [full, full["prefixItems"][0] if "prefixItems" in full else full["items"]]}
     if full.get("type") == "string" and "enum" not in full:
         return full | {"type": ["string", "number"]}
-    if full.get("type") == "number":
-        word = {"type": ["boolean", "string"], "pattern": r"^(\d+/\d+|yes|no|on|off)$"}
-        return {"anyOf": [full, word]}
     return full
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from feedline.errors import BadRecordError, FeedlineError
+from feedline.errors import BadRecordError, FeedlineError, listing
 from feedline.media.image import read_header
 from feedline.sources.layouts import open_split
 from feedline.sources.source import Layout
@@ -56,7 +56,7 @@ class Entry(NamedTuple):
         if self.source.classes:
             words.append(f"{len(self.source.classes):,} classes")
         if others := [split for split in splits if split != self.split]:
-            words.append(f"also {' and '.join(others)}")
+            words.append(f"also {listing(others)}")
         return ", ".join(words)
 
 

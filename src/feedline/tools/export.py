@@ -1,0 +1,153 @@
+"""Classifiers and detectors as single ONNX files that take bytes."""
+
+import contextlib
+import io
+import json
+import logging
+import warnings
+from collections.abc import Iterator
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from feedline.errors import FeedlineError
+from feedline.models import yolox
+from feedline.models.file import Card
+from feedline.models.yolox.cells import cell_grid, corners
+from feedline.system.atomic import replacing
+from feedline.system.usercode import is_reference
+from feedline.tasks.detect import Detect
+from feedline.tasks.task import normalisation
+from feedline.tools.saved_model import SavedModel
+
+OPSET = 18
+MOST, NMS_IOU = 300, 0.65  # as `yolox.detections` has them
+
+# torch has no batched suppression to export, so this part is written in ONNX's own notation.
+_SUPPRESSION = """
+<ir_version: {ir}, opset_import: ["" : {opset}]>
+suppression (float[batch, {cells}, 4] cell_boxes, float[batch, {classes}, {cells}] cell_scores)
+    => (float[batch, {most}, 4] boxes, float[batch, {most}] scores, int64[batch, {most}] labels)
+<int64[1] most = {{{most}}}, float[1] iou = {{{iou}}}, float[1] least = {{{threshold}}},
+ int64[2] image_and_cell = {{0, 2}}, int64[1] second = {{1}}, int64[1] third = {{2}}>
+{{
+    chosen = NonMaxSuppression(cell_boxes, cell_scores, most, iou, least)
+    chosen_cells = Gather<axis = 1>(chosen, image_and_cell)
+    chosen_scores = GatherND(cell_scores, chosen)
+    best = ReduceMax<keepdims = 0>(cell_scores, second)
+    best_shape = Shape(best)
+    nothing = ConstantOfShape(best_shape)
+    survivors = ScatterND(nothing, chosen_cells, chosen_scores)
+    scores, order = TopK(survivors, most)
+    rows = Unsqueeze(order, third)
+    boxes = GatherND<batch_dims = 1>(cell_boxes, rows)
+    cell_labels = ArgMax<axis = 1, keepdims = 0>(cell_scores)
+    labels = GatherElements<axis = 1>(cell_labels, order)
+}}
+"""
+
+
+class _FromBytes(nn.Module):
+    """A classifier's probabilities, or what each cell of a YOLOX offers, from uint8 images."""
+
+    def __init__(self, model: nn.Module) -> None:
+        super().__init__()
+        self.model = model
+        mean, std = (torch.as_tensor(v).float().reshape(-1, 1, 1) for v in normalisation(model))
+        self.scale, self.shift = nn.Buffer(1 / (255 * std)), nn.Buffer(-mean / std)
+
+    def forward(self, images: Tensor) -> Tensor | tuple[Tensor, Tensor]:
+        output = self.model(images.float() * self.scale + self.shift)
+        if not isinstance(self.model, yolox.YOLOX):
+            return output.softmax(1)
+        chance, label = output[..., 5:].max(dim=-1)
+        is_best = label[:, None] == torch.arange(self.model.num_classes)[:, None]
+        return corners(output[..., :4]), is_best * (output[..., 4] * chance)[:, None]
+
+
+def export_onnx(model: SavedModel, out: Path, threshold: float | None = None) -> None:
+    """`model` must be on the CPU. A detector leaves out the boxes that score under `threshold`."""
+    detects = isinstance(model.module, yolox.YOLOX)
+    if not detects and model.data != "classify":
+        raise FeedlineError(
+            f"{model.file} is {model.card.model}, for {model.data}; only classifiers and YOLOX can "
+            "be exported. For any other, give feedline.load_model(...).module to torch.onnx.export."
+        )
+    if threshold is not None and not detects:
+        raise FeedlineError(f"--threshold is for detectors, but {model.file} is a classifier.")
+    if out.suffix != ".onnx":
+        raise FeedlineError(f"--out is {out}, but must name a file that ends in .onnx.")
+    if not (find_spec("onnx") and find_spec("onnxscript")):
+        raise FeedlineError("Exporting to ONNX needs an extra: pip install 'feedline[onnx]'")
+    graph, card = (
+        _trace(model, ["cell_boxes", "cell_scores"] if detects else ["scores"]),
+        model.card,
+    )
+    metadata = {"task": model.data, "classes": card.classes, "size": card.size}
+    metadata["preprocessing"] = card.transforms
+    if detects:
+        metadata["threshold"] = threshold = Detect.threshold if threshold is None else threshold
+        graph = _with_suppression(graph, card, threshold)
+    for key, value in metadata.items():
+        graph.metadata_props.add(key=key, value=json.dumps(value))
+    graph.doc_string = "`images` is uint8 [batch, 3, height, width], RGB. The metadata is JSON."
+    with replacing(out) as stream:
+        stream.write(graph.SerializeToString())
+
+
+def _trace(model: SavedModel, outputs: list[str]) -> Any:
+    import onnx
+
+    module = _FromBytes(model.module).eval().to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+    example = torch.zeros(2, 3, *model.card.size or (), dtype=torch.uint8)
+    settings: dict[str, Any] = {"input_names": ["images"], "output_names": outputs}
+    settings |= {"opset_version": OPSET, "verbose": False}
+    try:
+        with _quietly():
+            if is_reference(str(model.card.model)):
+                # Tracing would silently fix the batch size in code that calls `len` on a tensor.
+                shapes = ({0: "batch"},)
+                program = torch.onnx.export(module, (example,), dynamic_shapes=shapes, **settings)
+                graph = program.model_proto  # type: ignore[union-attr]
+            else:  # tracing takes a YOLOX seconds, where `torch.export` takes a minute
+                axes = {name: {0: "batch"} for name in ("images", *outputs)}
+                stream: Any = io.BytesIO()
+                torch.onnx.export(
+                    module, (example,), stream, dynamo=False, dynamic_axes=axes, **settings
+                )
+                graph = onnx.load_from_string(stream.getvalue())
+    except torch.onnx.errors.OnnxExporterError as error:
+        reason = str(error.__cause__ or error).strip().partition("\n")[0]
+        raise FeedlineError(f"torch cannot export {model.card.model}: {reason}") from error
+    for node in graph.graph.node:
+        del node.metadata_props[:]  # stack traces, with this machine's paths in them
+    return graph
+
+
+def _with_suppression(graph: Any, card: Card, threshold: float) -> Any:
+    import onnx.compose
+    import onnx.parser
+
+    cells = len(cell_grid(card.size or (), torch.device("cpu")))
+    sizes = {"classes": len(card.classes), "cells": cells, "most": min(MOST, cells)}
+    text = _SUPPRESSION.format(
+        ir=graph.ir_version, opset=OPSET, iou=NMS_IOU, threshold=f"{threshold:f}", **sizes
+    )
+    joints = [(name, name) for name in ("cell_boxes", "cell_scores")]
+    return onnx.compose.merge_models(graph, onnx.parser.parse_model(text), joints)
+
+
+@contextlib.contextmanager
+def _quietly() -> Iterator[None]:
+    """The exporter warns of its own internals, which the user can do nothing about."""
+    logger = logging.getLogger("torch.onnx")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logger.setLevel(level)

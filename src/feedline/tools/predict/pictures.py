@@ -1,0 +1,53 @@
+"""Saving predictions as pictures."""
+
+from collections.abc import Sequence
+from itertools import chain, count
+from pathlib import Path
+from typing import Any
+
+from PIL import Image
+
+from feedline.media.image import Pixels
+from feedline.report.drawing import annotated
+from feedline.system.atomic import writing
+from feedline.tools.predict.result import Result
+
+MARK = ".predicted"  # in every name, so that no picture of the user's is ever written over
+
+
+class Pictures:
+    """Writes under `folder`, in the arrangement that the inputs had."""
+
+    def __init__(self, folder: Path, classes: Sequence[str]) -> None:
+        self._folder, self._classes = folder.expanduser(), classes
+        self._owners: dict[Path, str] = {}
+
+    def save(self, result: Result) -> list[str]:
+        """The files written: an annotated picture, or the frames that the model made."""
+        fields = result.fields
+        if "frames" in fields:
+            folder = self._place(result)
+            names = [f"{frame:05d}" for frame in fields["frame_indices"]]
+            if any(cameras := fields.get("camera_indices", ())):
+                names = [f"{name}-camera{n}" for name, n in zip(names, cameras, strict=True)]
+            frames = zip(names, fields["frames"], strict=True)
+            return [_write(folder / f"{name}.png", pixels) for name, pixels in frames]
+        if result.pixels is None:
+            return []
+        place, frame = self._place(result), fields.get("frame")
+        file = Path(f"{place}.jpg") if frame is None else place / f"{frame:05d}.jpg"
+        return [_write(file, annotated(result.pixels(), fields, self._classes), quality=92)]
+
+    def _place(self, result: Result) -> Path:
+        """Inputs of one name, such as a/1.jpg and b/1.png, are told apart by a number."""
+        file, stem = result.fields["file"], self._folder / result.name.with_suffix("")
+        tags = chain([""], (f"-{number}" for number in count(2)))
+        places = (Path(f"{stem}{tag}{MARK}") for tag in tags)
+        return next(place for place in places if self._owners.setdefault(place, file) == file)
+
+
+def _write(file: Path, pixels: Pixels, **settings: Any) -> str:
+    with writing(file):
+        file.parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(pixels).save(file, **settings)
+    return str(file)

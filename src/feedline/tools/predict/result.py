@@ -1,0 +1,17 @@
+"""One line of a prediction's output."""
+
+from collections.abc import Callable
+from pathlib import PurePath
+from typing import Any, NamedTuple
+
+from feedline.media.image import Pixels
+
+
+class Result(NamedTuple):
+    fields: dict[str, Any]  #: `file`, then the task's prediction or an `error`
+    name: PurePath = PurePath()  #: under the folder that was given
+    pixels: Callable[[], Pixels] | None = None  #: reads a still picture, to draw on
+
+
+def failure(file: str, reason: str) -> Result:
+    return Result({"file": file, "error": reason})

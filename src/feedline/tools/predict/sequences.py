@@ -1,0 +1,56 @@
+"""Running an inpainter over videos, or a view synthesiser over scenes."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from pathlib import Path, PurePath
+from typing import Any
+
+import numpy as np
+
+from feedline.errors import BadRecordError, FeedlineError
+from feedline.media.picture import Store
+from feedline.plan.transform_list import name_and_settings
+from feedline.recipes.table import RECIPES
+from feedline.sources.layouts import find_layout, open_split
+from feedline.sources.part import Part
+from feedline.tasks.task import Task
+from feedline.tools.predict.result import Result, failure
+from feedline.tools.saved_model import SavedModel
+
+log = logging.getLogger("feedline")
+
+
+def predict_sequences(
+    model: SavedModel,
+    task: Task,
+    inputs: Sequence[Any],
+    workers: int | None,
+    options: dict[str, Any],
+) -> Iterator[Result]:
+    """A result for each sample that validation would make. `options` are a source's keys."""
+    recipe, transforms = RECIPES[model.data], model.card.transforms
+    if "masks" in options:
+        transforms = [each for each in transforms if name_and_settings(each)[0] != "holes"]
+    elif model.data == "inpaint":
+        log.info("Without masks, the holes are the generated ones of validation.")
+    for path in inputs:
+        if not isinstance(path, Path):
+            raise FeedlineError(
+                f"A model for {model.data} takes paths of {recipe.kind}, not arrays."
+            )
+        layout = find_layout(path.absolute(), kind=recipe.kind)
+        splits: list[str | None] = [*layout.splits(path.absolute())]
+        for split in splits or [None]:
+            source = open_split(layout, path.absolute(), split, "val", options)
+            part = Part("input", source, np.zeros(0, np.int64))
+            numbers = {part.id(index): index for index in range(len(part))}
+            with model.loader(part, workers, transforms) as loader:
+                for batch in loader:
+                    for id_, prediction in zip(batch.ids, model.predict(task, batch), strict=True):
+                        file, name = part.file(numbers[id_]), source.ids[numbers[id_]]
+                        yield Result({"file": file} | prediction, PurePath(name))
+            for record in source if loader.skipped else ():
+                try:
+                    recipe.verify(record, Store())
+                except BadRecordError as error:
+                    yield failure(error.file, error.reason)

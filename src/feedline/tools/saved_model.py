@@ -1,0 +1,120 @@
+"""From a model file alone to a network, and the validation pipeline that feeds it."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+from torch import nn
+
+from feedline.errors import FeedlineError, listing
+from feedline.loader.data import Data
+from feedline.loader.loader import Loader
+from feedline.loader.plan_feed import PlanFeed
+from feedline.models.build import build_model
+from feedline.models.file import Card, read_model
+from feedline.plan.messages import at
+from feedline.plan.plan import Plan, resolved
+from feedline.plan.training import ModelKeys
+from feedline.plan.transform_list import name_and_settings
+from feedline.report.run_files import BEST, LAST, PLAN
+from feedline.sources.part import Part
+from feedline.system.usercode import is_reference
+from feedline.system.yamlfile import read_yaml
+from feedline.tasks.table import task_class
+from feedline.tasks.task import Task
+
+BATCH_BYTES = 5_000_000  # of pixels; bounds the memory of a forward pass at any size
+
+
+class SavedModel(NamedTuple):
+    file: Path
+    card: Card
+    module: nn.Module  #: in evaluation mode, on `device`
+    device: torch.device
+    code: Path  #: where the user's modules are looked for
+
+    @property
+    def data(self) -> str:
+        """The built-in task whose batches it takes."""
+        return self.task().data
+
+    def task(self) -> Task:
+        task = task_class(str(self.card.task), self.code)()
+        task.classes = self.card.classes
+        return task
+
+    @torch.no_grad()
+    def predict(self, task: Task, batch: Any) -> list[dict[str, Any]]:
+        return task.predict(self.module, batch)
+
+    def loader(self, part: Part, workers: int | None, transforms: list[Any]) -> Loader:
+        """Every record of `part` in order, as validation would serve it."""
+        feed = PlanFeed(
+            _plan(self.card, self.code, transforms), Data(self.card.classes, val=[part]), False
+        )
+        return Loader(
+            feed, split="val", workers=workers, cache=0, device=self.device, rank=0, world_size=1
+        )
+
+
+def open_model(path: Path, best: bool, trust_code: bool, device: torch.device) -> SavedModel:
+    """`path` is a model file, or a run's folder."""
+    file = path.expanduser()
+    if file.is_dir():
+        file /= BEST if best else LAST
+    elif best and file.exists():
+        raise FeedlineError(f"`best` chooses within a run's folder, but {file} is a file.")
+    weights, card = read_model(file)
+    if card is None or None in (card.task, card.model, card.size):
+        raise FeedlineError(
+            f"{file} does not say how its model is built and fed; only the model files of a plan "
+            "do. Build the model yourself, and load it with safetensors.torch.load_file."
+        )
+    with at(str(file)):
+        if (references := _references(card)) and not trust_code:
+            raise FeedlineError(
+                f"it would run the code {listing(references)}. If you trust the file, add "
+                "--trust-code, or trust_code=True in Python."
+            )
+        code = _code_folder(file) if references else file.absolute().parent
+        data = resolved(_plan(card, code, card.transforms)).data
+        # timm would read the file that `checkpoint_path` names, and the weights are here anyway.
+        args = {key: value for key, value in card.args.items() if key != "checkpoint_path"}
+        with torch.random.fork_rng([]):
+            keys = ModelKeys(name=card.model, args=args)
+            module = build_model(keys, data, len(card.classes), folder=code).model
+        try:
+            module.load_state_dict(weights)
+        except RuntimeError as error:
+            reason = str(error).splitlines()[1].strip()[:200]
+            raise FeedlineError(f"its weights no longer fit {card.model}. {reason}") from error
+    if not hasattr(module, "mean"):  # timm's own values may change with its version
+        vars(module).update(mean=tuple(card.mean), std=tuple(card.std))
+    return SavedModel(file, card, module.to(device).eval(), device, code)
+
+
+def _references(card: Card) -> list[str]:
+    """The user's code that the card names."""
+    texts = isinstance(card.task, str) and isinstance(card.model, str)
+    if not (texts and isinstance(card.args, dict) and isinstance(card.transforms, list)):
+        raise FeedlineError("its description of the model is damaged.")
+    names = [card.task, card.model, *(name_and_settings(each)[0] for each in card.transforms)]
+    return [f'"{name}"' for name in names if is_reference(str(name))]
+
+
+def _code_folder(file: Path) -> Path:
+    """Where the run's plan found its code, or else beside the model file."""
+    plan = file.with_name(PLAN)
+    keys = read_yaml(plan) if plan.is_file() else None
+    code = keys.get("code") if isinstance(keys, dict) else None
+    return Path(code) if code and Path(code).is_dir() else file.absolute().parent
+
+
+def _plan(card: Card, code: Path, transforms: list[Any]) -> Plan:
+    """A plan of which only the validation is ever used."""
+    keys = {"task": card.task, "train": {"path": code, "name": "unused"}, "code": code}
+    keys |= {"stages": {"epochs": 1}, "val_size": card.size, "val_transforms": transforms}
+    done = resolved(Plan(**keys))
+    height, width = done.validation.largest_size
+    sample_bytes = done.recipe.sample_bytes((height, width), done.validation.transforms)
+    return Plan(**keys, batch_size=min(max(1, BATCH_BYTES // sample_bytes), 64))

@@ -1,0 +1,19 @@
+import subprocess
+import sys
+
+SCRIPT = """
+import sys
+from typer.main import get_command
+from feedline.cli.main import app
+
+for arguments in [["--help"], *([name, "--help"] for name in get_command(app).commands)]:
+    app(arguments, prog_name="feedline", standalone_mode=False)
+assert not {"torch", "cv2", "numpy", "pydantic"} & sys.modules.keys()
+"""
+
+
+def test_help_imports_nothing_heavy():
+    done = subprocess.run([sys.executable, "-c", SCRIPT], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    for name in ("demo", "init", "check", "show", "train", "eval", "predict", "export", "bench"):
+        assert f"feedline {name}" in done.stdout

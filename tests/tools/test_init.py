@@ -1,0 +1,132 @@
+import json
+import os
+import shutil
+
+import pytest
+import torch
+
+import feedline as fl
+from feedline.loader.data import open_data
+from feedline.tools import init
+from tests.cli.running import TINY, feedline, picture, write_boxes, write_classes
+from tests.media.video_files import moving_frames, write_frames, write_video
+from tests.sources.scene_files import make_scene, write_nerf
+from tests.sources.still_files import write
+
+
+def written(folder, *arguments):
+    file = folder / "plans" / "plan.yaml"
+    done = feedline("init", *arguments, "--out", file, "--device", "cpu")
+    assert done.status == 0, done.err
+    return fl.Plan.load(file)
+
+
+def videos(root):
+    root.mkdir()
+    for n in range(3):
+        write_video(root / f"{n}.mp4", moving_frames(6, seed=n))
+    return root
+
+
+def davis(root):
+    for folder in ("JPEGImages", "Annotations"):
+        for n in range(2):
+            write_frames(root / folder / f"v{n}", moving_frames(6, seed=n))
+    return root
+
+
+def scenes(root):
+    for n in range(2):
+        write_nerf(root, make_scene(seed=n), f"room{n}")
+    return root
+
+
+@pytest.mark.parametrize(
+    ("make", "task"),
+    [
+        (write_classes, "classify"),
+        (write_boxes, "detect"),
+        (videos, "inpaint"),
+        (davis, "inpaint"),
+        (scenes, "views"),
+    ],
+)
+def test_the_plan_has_the_datas_task_two_stages_and_passes_check(tmp_path, make, task):
+    plan = written(tmp_path, make(tmp_path / "data"))
+    assert (plan.task, len(plan.stages)) == (task, 2)
+    assert open_data(plan).val
+    done = feedline("check", tmp_path / "plans/plan.yaml", "--json", "--workers", 0)
+    assert (done.status, done.lines[0]["findings"]) == (0, [])
+
+
+def test_frame_folders_are_videos_when_the_task_says_so(tmp_path):
+    frames = davis(tmp_path / "data") / "JPEGImages"
+    assert written(tmp_path, frames, "--task", "inpaint").task == "inpaint"
+
+
+@pytest.mark.parametrize(
+    ("splits", "train", "val"),
+    [(("train", "val"), 15, 15), (("",), 12, 3), (("train", "test"), 12, 3), (("val",), 12, 3)],
+)
+def test_there_is_a_holdout_exactly_when_there_is_no_validation_split(tmp_path, splits, train, val):
+    data = open_data(written(tmp_path, write_classes(tmp_path / "data", splits, each=5)))
+    assert [len(part) for part in (*data.train, *data.val)] == [train, val]
+    assert not data.leaked_files()
+
+
+@pytest.mark.parametrize(
+    "name", ["2024", "a: b #c", "null", "[x], {y}", 'it\'s "é"', "~", "a\nb", "1e3", " pad "]
+)
+def test_any_name_survives_and_the_plan_moves_with_its_data(tmp_path, name):
+    root = tmp_path / "here"
+    write(root / name, {f"{label}\nx: 1/{n}.png": picture(n) for label in "ab" for n in range(2)})
+    assert feedline("init", root / name, "--out", root / "plan.yaml").status == 0
+    shutil.move(root, tmp_path / "there")
+    plan = fl.Plan.load(tmp_path / "there/plan.yaml")
+    assert plan.train[0].path == tmp_path / "there" / name
+
+
+def test_datasets_of_one_name_get_names_of_their_own(tmp_path):
+    paths = [write_boxes(tmp_path / folder / "pets") / "data.yaml" for folder in "ab"]
+    assert [source.title for source in written(tmp_path, *paths).train] == ["pets", "pets-2"]
+
+
+def test_rare_classes_are_balanced(tmp_path):
+    files = {f"common/{n}.png": picture(n) for n in range(11)} | {"rare/0.png": picture(0)}
+    assert written(tmp_path, write(tmp_path / "data", files)).train[0].balance == 0.5
+
+
+def test_a_gpu_gets_a_larger_model(tmp_path, monkeypatch):
+    data = write_boxes(tmp_path / "data")
+    on_cpu = written(tmp_path / "cpu", data)
+    monkeypatch.setattr(init, "find_device", lambda _: torch.device("cuda"))
+    on_gpu = written(tmp_path / "gpu", data, "--no-pretrained")
+    assert (on_cpu.model.name, on_cpu.model.pretrained) == ("yolox-nano", True)
+    assert (on_gpu.model.name, on_gpu.model.pretrained) == ("yolox-s", False)
+
+
+def test_nothing_is_overwritten_or_left_behind(tmp_path):
+    classes, boxes = write_classes(tmp_path / "classes"), write_boxes(tmp_path / "boxes")
+    out = tmp_path / "plan.yaml"
+    mixed = feedline("init", classes, boxes, "--out", out)
+    assert (mixed.status, out.exists()) == (2, False)
+    assert "one task" in mixed.err
+    out.write_text("mine")
+    again = feedline("init", classes, "--out", out)
+    assert (again.status, out.read_text()) == (2, "mine")
+    assert "--out" in again.err
+
+
+def test_train_takes_bare_data_and_the_same_command_resumes(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_classes(tmp_path / "pets")
+    settings = ["--set", f"model={json.dumps(TINY)}", "--set", "stages.0.epochs=1", "--workers", 0]
+    for epochs in (1, 2):
+        done = feedline("train", "pets", *settings, "--set", f"stages.1.epochs={epochs}")
+        assert done.status == 0, done.err
+    lines = map(json.loads, (tmp_path / "runs/pets/metrics.jsonl").read_text().splitlines())
+    assert [line["epoch"] for line in lines if line["kind"] == "val"] == [0, 1, 2]
+    assert sorted(os.listdir(tmp_path)) == ["pets", "runs"]  # noqa: PTH208
+    other = feedline("train", write_classes(tmp_path / "b"), "--out", "runs/pets", *settings)
+    assert other.status == 2
+    assert "other data" in other.err

@@ -1,12 +1,13 @@
 """Batches from any map-style dataset, or from a mixture of them."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from numbers import Real
 from typing import Any
 
 from pydantic import TypeAdapter
-from torch.utils.data import default_collate
 
-from feedline.errors import FeedlineError
+from feedline.errors import FeedlineError, listing
+from feedline.loader.collate import collate_on
 from feedline.loader.feed import Desk, Feed, Made, training_stream
 from feedline.order.hashing import key_of
 from feedline.order.passes import Passes
@@ -30,9 +31,9 @@ class DatasetFeed(Feed):
         collate: Callable[[list[Any]], Any] | None,
     ) -> None:
         self.seed = seed
-        self._collate = collate or default_collate
+        self._collate = collate
         self._datasets: list[SeededDataset] = []
-        self.sources = []
+        self.sources: list[Portion] = []
         named = datasets if isinstance(datasets, Mapping) else {LONE_NAME: datasets}
         for name, entry in named.items():
             with at(f'the dataset "{name}"'):
@@ -44,7 +45,8 @@ class DatasetFeed(Feed):
                 self.sources.append(Portion(str(name), len(dataset), repeat))
         if not self.sources:
             raise FeedlineError("The loader was given no dataset.")
-        self.classes = list(getattr(self._datasets[0].dataset, "classes", None) or [])
+        classes = getattr(self._datasets[0].dataset, "classes", None)
+        self.classes = [str(name) for name in classes] if isinstance(classes, Iterable) else []
         names = [source.name for source in self.sources]
         if training:
             self.stages = inherit(_stage_keys(stages), names, batch_size=batch_size)
@@ -65,7 +67,11 @@ class DatasetFeed(Feed):
                 except Exception as error:
                     error.add_note(f"while loading {self.id(draw.source, draw.record)}")
                     raise
-            return Made(self._collate(items))
+            try:
+                return Made(self._collate(items) if self._collate else collate_on(desk, items))
+            except Exception as error:
+                error.add_note(f"while collating step {step}: {listing(self.ids(step, draws))}")
+                raise
 
     def id(self, source: int, record: int) -> str:
         return f"{self.sources[source].name}:{record}"
@@ -73,7 +79,7 @@ class DatasetFeed(Feed):
 
 def _has_repeat(entry: Any) -> bool:
     is_pair = isinstance(entry, tuple) and len(entry) == 2
-    return is_pair and isinstance(entry[1], int | float) and hasattr(entry[0], "__len__")
+    return is_pair and isinstance(entry[1], Real) and hasattr(entry[0], "__len__")
 
 
 def _stage_keys(stages: Sequence[Any] | None) -> list[StageKeys]:

@@ -11,6 +11,7 @@ import os
 import pickle
 import signal
 import sys
+import threading
 import time
 from collections import deque
 from collections.abc import Sequence
@@ -18,14 +19,27 @@ from dataclasses import dataclass, field
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from multiprocessing.util import Finalize
+from typing import Any
 
 from feedline.errors import FeedlineError
 from feedline.loader.feed import Feed, Made
-from feedline.loader.shelf import Shelf, Slot, unpack
-from feedline.loader.worker import PROGRESS_WORDS, Result, serve
+from feedline.loader.shelf import Shelf, Slot
+from feedline.loader.worker import (
+    BEGUN,
+    NO_SOURCE,
+    PROGRESS_WORDS,
+    RECORD,
+    SOURCE,
+    Orders,
+    Result,
+    failure,
+    serve,
+)
 from feedline.system.memory import SharedBlock
 
 log = logging.getLogger("feedline")
+
+_MOST_JOBS = 32  # per worker; many more would fill its pipe both ways, and so stop both ends
 
 
 @dataclass(eq=False)
@@ -40,12 +54,25 @@ class _Job:
         if self.shelf and self.slot:
             self.shelf.give_back(self.slot)
 
+    def unpack(self) -> Any:
+        assert self.result is not None
+        if self.shelf and self.slot:
+            return self.shelf.unpack(self.slot, self.result.parcel)
+        assert isinstance(self.result.parcel.pickled, bytes)
+        return pickle.loads(self.result.parcel.pickled)
+
 
 @dataclass(eq=False)
 class _Worker:
     process: BaseProcess
     pipe: Connection
+    progress: memoryview
     jobs: deque[_Job] = field(default_factory=deque)
+
+    def send(self, job: _Job) -> None:
+        self.jobs.append(job)
+        with contextlib.suppress(OSError):  # it has died, which the pool will find
+            self.pipe.send((job.step, job.slot))
 
 
 class Pool:
@@ -58,29 +85,31 @@ class Pool:
         self.shelf: Shelf | None = None
         self._feed, self._place, self._timeout = feed, (rank, world_size), timeout
         self._board = SharedBlock(8 * PROGRESS_WORDS * workers)
-        self._progress = memoryview(self._board.buffer).cast("q")
         self._jobs: dict[int, _Job] = {}
         self._workers: list[_Worker] = []
         # Unlike `weakref.finalize`, this runs at exit before multiprocessing waits for its
         # children, and does nothing in a forked copy.
         self.close = Finalize(self, _stop, (self._workers,), exitpriority=10)
-        self._workers += (self._start(number) for number in range(workers))
+        try:
+            self._workers += (self._start(number) for number in range(workers))
+        except BaseException:
+            self.close()
+            raise
         self._make_room(feed.batch_bytes(world_size))
 
     def get(self, step: int, upcoming: Sequence[int]) -> Made:
         """The batch of `step`, while the `upcoming` ones get under way."""
-        self.prefetch([step, *upcoming])
-        job = self._jobs[step]
-        result = self._wait_for(job)
-        del self._jobs[step]
-        if result.failed:
-            job.release()
-            raise pickle.loads(result.payload)
-        if job.shelf and job.slot:
-            return job.shelf.unpack(job.slot, result.payload)
-        return unpack(result.payload)
+        self._order([step, *upcoming])
+        self._wait_for(self._jobs[step])
+        made: Made | Exception = self._jobs.pop(step).unpack()
+        if isinstance(made, Exception):
+            try:
+                raise made
+            finally:
+                del made  # or else the error and this frame would keep each other alive
+        return made
 
-    def prefetch(self, steps: Sequence[int]) -> None:
+    def _order(self, steps: Sequence[int]) -> None:
         """Have these steps made, and forget any others."""
         for step in self._jobs.keys() - set(steps):
             if (job := self._jobs.pop(step)).result:
@@ -88,10 +117,11 @@ class Pool:
         self._receive(timeout=0)
         for step in steps:
             if step not in self._jobs:
+                worker = min(self._workers, key=lambda worker: len(worker.jobs))
+                if step != steps[0] and len(worker.jobs) >= _MOST_JOBS:
+                    return
                 self._jobs[step] = _Job(step, self.shelf, self.shelf and self.shelf.take())
-                self._send(
-                    min(self._workers, key=lambda worker: len(worker.jobs)), self._jobs[step]
-                )
+                worker.send(self._jobs[step])
 
     def _start(self, number: int) -> _Worker:
         # Forking spares scripts a `__main__` guard, and datasets the need to be picklable.
@@ -101,34 +131,38 @@ class Pool:
             if asked == "spawn" or sys.platform != "linux"
             else multiprocessing.get_context("fork")
         )
+        progress = memoryview(self._board.buffer).cast("q")[number * PROGRESS_WORDS :]
+        progress[BEGUN], progress[SOURCE] = 0, NO_SOURCE
+        in_main = threading.current_thread() is threading.main_thread()
+        orders = Orders(self._feed, *self._place, self._board, number, os.getpid(), in_main)
         ours, theirs = context.Pipe()
-        arguments = (theirs, self._feed, *self._place, self._board, number, os.getpid())
-        process = context.Process(target=serve, args=arguments, name="feedline-worker", daemon=True)
-        self._progress[number * PROGRESS_WORDS] = 0
-        process.start()
-        theirs.close()
-        return _Worker(process, ours)
+        process = context.Process(
+            target=serve, args=(theirs, orders), name="feedline-worker", daemon=True
+        )
+        try:
+            with theirs:
+                process.start()
+        except (pickle.PicklingError, AttributeError, TypeError) as error:
+            raise FeedlineError(
+                f"Workers that are spawned need a dataset and `collate_fn` that pickle ({error}). "
+                "Define them at the top level of a module, or give `workers=0`."
+            ) from error
+        return _Worker(process, ours, progress)
 
-    def _send(self, worker: _Worker, job: _Job) -> None:
-        worker.jobs.append(job)
-        with contextlib.suppress(OSError):  # it has died, which `_receive` will find
-            worker.pipe.send((job.step, job.slot))
-
-    def _wait_for(self, job: _Job) -> Result:
-        seen, since = None, time.monotonic()
+    def _wait_for(self, job: _Job) -> None:
+        tick, seen, waited = min(1.0, self._timeout), None, 0.0
         while job.result is None:
-            self._receive(timeout=min(1.0, self._timeout))
-            number = next((n for n, w in enumerate(self._workers) if job in w.jobs), None)
-            if number is None:
-                continue
-            if (progress := self._progress[number * PROGRESS_WORDS]) != seen:
-                seen, since = progress, time.monotonic()
-            elif time.monotonic() - since > self._timeout:
+            worker = next(worker for worker in self._workers if job in worker.jobs)
+            if (progress := (worker, worker.progress[BEGUN])) != seen:
+                seen, waited = progress, 0.0
+            elif waited >= self._timeout:
                 raise FeedlineError(
-                    f"A worker has hung for {self._timeout:g} s {self._whereabouts(number)}. "
-                    "Mend or remove that record, or raise the loader's `timeout`."
+                    f"A worker has hung for {self._timeout:g} s {self._whereabouts(worker)}. "
+                    "Mend or remove what it waits for, or raise the loader's `timeout`."
                 )
-        return job.result
+            began = time.monotonic()
+            self._receive(tick)
+            waited += min(time.monotonic() - began, tick)  # a suspended job has not hung
 
     def _receive(self, timeout: float) -> None:
         ready = wait([worker.pipe for worker in self._workers], timeout)
@@ -155,29 +189,41 @@ class Pool:
 
     def _replace(self, number: int) -> None:
         dead = self._workers[number]
+        dead.process.join(1)  # its pipe may close just before it has an exit status of its own
         _stop([dead])
-        code = dead.process.exitcode or 0
-        how = f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited with {code}"
-        event = f"A worker {how} {self._whereabouts(number)}"
+        event = f"A worker {_fate(dead.process.exitcode or 0)} {self._whereabouts(dead)}"
         if dead.jobs:
             dead.jobs[0].deaths += 1
         if dead.jobs and dead.jobs[0].deaths > 1:
-            error = FeedlineError(
-                f"{event}, as did the one before it. That record may crash its decoder, or memory "
-                "may be short: try fewer `workers` or a smaller `cache`."
+            advice = (
+                "That record may crash its decoder, or memory may be short: try fewer `workers` "
+                "or a smaller `cache`."
+                if dead.progress[BEGUN]
+                else "A script whose workers are spawned needs an `if __name__ == '__main__':` "
+                "guard, and a dataset whose class they can import."
             )
-            self._finish(dead.jobs.popleft(), Result(pickle.dumps(error), 0, failed=True))
+            error = FeedlineError(f"{event}, as did the one before it. {advice}")
+            self._finish(dead.jobs.popleft(), failure(error))
         else:
             log.warning("%s; starting another.", event)
         self._workers[number] = self._start(number)
         for job in dead.jobs:
-            self._send(self._workers[number], job)
+            self._workers[number].send(job)
 
-    def _whereabouts(self, number: int) -> str:
-        begun, source, record = self._progress[number * PROGRESS_WORDS :][:3].tolist()
-        if not (begun and self._workers[number].jobs):
-            return "while it had no record in hand"
-        return f"on {self._feed.id(source, record)}, for step {self._workers[number].jobs[0].step}"
+    def _whereabouts(self, worker: _Worker) -> str:
+        if not worker.progress[BEGUN]:
+            return "while starting"
+        if worker.progress[SOURCE] == NO_SOURCE or not worker.jobs:
+            return "between batches"
+        record = self._feed.id(worker.progress[SOURCE], worker.progress[RECORD])
+        return f"on {record}, for step {worker.jobs[0].step}"
+
+
+def _fate(exit_code: int) -> str:
+    if exit_code >= 0:
+        return f"exited with {exit_code}"
+    names = {int(number): number.name for number in signal.Signals}
+    return f"was killed by {names.get(-exit_code, f'signal {-exit_code}')}"
 
 
 def _stop(workers: list[_Worker]) -> None:

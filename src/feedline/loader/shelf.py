@@ -1,11 +1,12 @@
 """Carrying batches from workers to the caller in shared buffers that are used again and again.
 
 A worker paints straight into a *slot* of the shelf, and sends only a small pickle that says where
-the tensors lie. The caller's tensors are views of the same slot, which is free again once the last
+the arrays lie. The caller's tensors are views of the same slot, which is free again once the last
 of them is gone. Reusing slots also avoids the page faults that fresh memory costs.
 """
 
 import io
+import math
 import pickle
 import weakref
 from typing import Any, NamedTuple
@@ -17,7 +18,7 @@ from numpy.typing import DTypeLike, NDArray
 from feedline.system.memory import SharedBlock
 
 LENT = 4  #: slots the caller may hold; a caller who keeps more batches gets copies
-SMALL = 1 << 15  #: bytes; smaller tensors travel in the pickle, so keeping labels holds no slot
+SMALL = 1 << 15  #: bytes; smaller arrays travel in the pickle, so keeping labels holds no slot
 _ALIGN = 4096
 
 
@@ -28,6 +29,13 @@ class Slot(NamedTuple):
     shelf_bytes: int
     start: int
     size: int
+
+
+class Parcel(NamedTuple):
+    """A packed value. Slices are places in the slot."""
+
+    pickled: bytes | slice
+    arrays: list[slice]
 
 
 class Shelf:
@@ -47,13 +55,15 @@ class Shelf:
     def give_back(self, slot: Slot) -> None:
         self._free.append(slot.start)
 
-    def unpack(self, slot: Slot, payload: bytes) -> Any:
+    def unpack(self, slot: Slot, parcel: Parcel) -> Any:
         """What a worker packed into `slot`, which is the result's from now on."""
         memory = np.frombuffer(self.block.buffer, np.uint8, slot.size, slot.start)
         lend = len(self._lent) < LENT
         self._lent.add(slot.start)
         weakref.finalize(memory, _release, slot.start, self._lent, self._free)
-        return unpack(payload, memory, copy=not lend)
+        pickled = memory[parcel.pickled] if isinstance(parcel.pickled, slice) else parcel.pickled
+        arrays = [memory[place] if lend else memory[place].copy() for place in parcel.arrays]
+        return pickle.loads(pickled, buffers=arrays)
 
 
 def _release(start: int, lent: set[int], free: list[int]) -> None:
@@ -67,75 +77,81 @@ class Packer:
     def __init__(self, memory: NDArray[np.uint8]) -> None:
         self.wanted = 0  #: bytes that a slot would need to hold everything
         self._memory = memory
-        self._base = memory.ctypes.data
+        self._arrays: list[slice] = []
 
     def allocate(self, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
-        before = self.wanted
-        start = self._reserve(int(np.prod(shape)) * np.dtype(dtype).itemsize)
-        if start is None:
-            self.wanted = before  # it is counted when it is packed
-            return np.empty(shape, dtype)
-        return np.ndarray(shape, dtype, self._memory.data, start)
+        nbytes = math.prod(shape) * np.dtype(dtype).itemsize
+        if nbytes < SMALL or self.wanted + nbytes > len(self._memory):
+            return np.empty(shape, dtype)  # it is counted when it is packed
+        return self._memory[self._reserve(nbytes)].view(dtype).reshape(shape)
 
-    def pack(self, value: Any) -> bytes:
+    def pack(self, value: Any) -> Parcel:
         stream = io.BytesIO()
-        _Pickler(stream, self._place).dump(value)
-        return stream.getvalue()
+        _Pickler(stream, 5, buffer_callback=self._stays_in_pickle).dump(value)
+        pickled = stream.getvalue()
+        # A long pickle would fill the pipe, and so stop the worker until the caller reads it.
+        return Parcel(self._shelve(memoryview(pickled)) or pickled, self._arrays)
 
-    def _reserve(self, nbytes: int) -> int | None:
+    def _stays_in_pickle(self, buffer: pickle.PickleBuffer) -> bool:
+        if place := self._shelve(buffer.raw()):
+            self._arrays.append(place)
+        return place is None
+
+    def _shelve(self, data: memoryview) -> slice | None:
+        """The place of `data` in the slot, unless it is small or there is no room."""
+        if len(data) < SMALL:
+            return None
+        array = np.frombuffer(data, np.uint8)
+        start = array.ctypes.data - self._memory.ctypes.data
+        if 0 <= start < len(self._memory):
+            return slice(start, start + len(array))
+        place = self._reserve(len(array))
+        if place.stop > len(self._memory):
+            return None
+        self._memory[place] = array
+        return place
+
+    def _reserve(self, nbytes: int) -> slice:
         start, self.wanted = self.wanted, self.wanted + _rounded(nbytes)
-        return start if self.wanted <= len(self._memory) else None
-
-    def _place(self, value: Any) -> tuple[Any, ...] | None:
-        """For a plain tensor: its bytes or their place in the slot, and how to view them."""
-        if type(value) is not torch.Tensor or value.layout != torch.strided or value.requires_grad:
-            return None
-        if not value.is_cpu or value.is_quantized or value.is_nested or not value.numel():
-            return None
-        tensor = value.resolve_conj().resolve_neg()
-        if not tensor.permute(*tensor.dim_order()).is_contiguous():  # it has gaps or repeats
-            tensor = tensor.contiguous()
-        data = tensor.as_strided([tensor.numel()], [1]).view(torch.uint8).numpy()
-        start: int | None = tensor.data_ptr() - self._base
-        if data.nbytes < SMALL:
-            start = None
-        elif not 0 <= tensor.data_ptr() - self._base < len(self._memory):
-            start = self._reserve(data.nbytes)
-            if start is not None:
-                self._memory[start : start + data.nbytes] = data
-        place = bytearray(data) if start is None else slice(start, start + data.nbytes)
-        return place, tensor.dtype, tuple(tensor.shape), tensor.stride()
-
-
-def unpack(payload: bytes, memory: NDArray[np.uint8] | None = None, copy: bool = False) -> Any:
-    def tensor(description: tuple[Any, ...]) -> torch.Tensor:
-        place, dtype, shape, strides = description
-        if isinstance(place, slice):
-            assert memory is not None
-            data = torch.from_numpy(memory[place].copy() if copy else memory[place])
-        else:
-            data = torch.frombuffer(place, dtype=torch.uint8)
-        return data.view(dtype).as_strided(shape, strides)
-
-    return _Unpickler(payload, tensor).load()
+        return slice(start, start + nbytes)
 
 
 class _Pickler(pickle.Pickler):
-    def __init__(self, stream: io.BytesIO, place: Any) -> None:
-        super().__init__(stream, pickle.HIGHEST_PROTOCOL)
-        self._place = place
+    """Offers a tensor's own elements as a buffer, where torch would pickle its whole storage."""
 
-    def persistent_id(self, value: Any) -> Any:
-        return self._place(value)
+    def reducer_override(self, value: Any) -> Any:
+        if not (isinstance(value, torch.Tensor) and _is_plain(value)):
+            return NotImplemented
+        tensor = value.as_subclass(torch.Tensor).resolve_conj().resolve_neg()
+        if not (tensor.is_contiguous() or tensor.permute(tensor.dim_order()).is_contiguous()):
+            tensor = tensor.contiguous()  # it has gaps or repeats
+        data = tensor.as_strided([tensor.numel()], [1]).view(torch.uint8).numpy()
+        form = (tensor.dtype, tuple(tensor.shape), tensor.stride(), type(value))
+        return _tensor, (pickle.PickleBuffer(data), *form), vars(value) or None, None, None, _adorn
 
 
-class _Unpickler(pickle.Unpickler):
-    def __init__(self, payload: bytes, load: Any) -> None:
-        super().__init__(io.BytesIO(payload))
-        self._load = load
+def _is_plain(tensor: torch.Tensor) -> bool:
+    """Whether bytes, strides, class and attributes are all there is to it, as for a tv_tensor."""
+    kind = type(tensor)
+    return (
+        kind.__reduce_ex__ is torch.Tensor.__reduce_ex__
+        and kind.__torch_dispatch__ is torch.Tensor.__torch_dispatch__
+        and tensor.is_cpu
+        and tensor.layout == torch.strided
+        and not (tensor.requires_grad or tensor.is_quantized or tensor.is_nested)
+    )
 
-    def persistent_load(self, description: Any) -> Any:
-        return self._load(description)
+
+def _tensor(
+    data: Any, dtype: torch.dtype, shape: tuple[int, ...], strides: tuple[int, ...], kind: type
+) -> torch.Tensor:
+    flat = torch.frombuffer(data, dtype=dtype) if len(data) else torch.empty(0, dtype=dtype)
+    tensor = flat.as_strided(shape, strides).detach()
+    return tensor if kind is torch.Tensor else tensor.as_subclass(kind)
+
+
+def _adorn(tensor: torch.Tensor, attributes: dict[str, Any]) -> None:
+    vars(tensor).update(attributes)
 
 
 def _rounded(nbytes: int) -> int:

@@ -28,8 +28,13 @@ def parse_bytes(amount: str | float | None) -> int | None:
 
 
 def shared_store(nbytes: int | None) -> Store:
-    """With a cache of `nbytes`; by default a quarter of the memory that the job may use."""
+    """With a cache of `nbytes`.
+
+    By default that is the cache already in use, or else a quarter of the memory the job may use.
+    """
     store = _STORES.get(nbytes)
+    if store is None and nbytes is None:
+        store = next((each for each in _STORES.values() if each.cache), None)
     if store is None:
         size = usable_memory() // 4 if nbytes is None else min(nbytes, usable_memory())
         cache = PixelCache(machine_block(f"cache {nbytes}", size)) if size >= SMALLEST else None

@@ -15,75 +15,126 @@ from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
-import torch
+from numpy.typing import NDArray
 
 from feedline.loader.feed import Feed
-from feedline.loader.shelf import Packer, Slot
+from feedline.loader.shelf import Packer, Parcel, Slot
 from feedline.order.stream import Draw
 from feedline.system.memory import SharedBlock
+from feedline.system.seeding import own_generators
 from feedline.system.signals import STOP_SIGNALS
 
-PROGRESS_WORDS = 4  #: per worker: records begun, then the source and number of the one in hand
+#: A worker's words on the board: how many things it has begun, and the record in hand.
+BEGUN, SOURCE, RECORD = range(3)
+PROGRESS_WORDS = 8  # a cache line each
+NO_SOURCE = -1
+
+
+class Orders(NamedTuple):
+    """What a worker is started with."""
+
+    feed: Feed
+    rank: int
+    world_size: int
+    board: SharedBlock
+    number: int
+    parent: int
+    from_main_thread: bool
 
 
 class Result(NamedTuple):
-    payload: bytes  #: a packed `Made`, or a pickled exception
-    wanted: int  #: bytes of slot
-    failed: bool = False
+    parcel: Parcel  #: of a `Made`, or of an exception
+    wanted: int = 0  #: bytes of slot
 
 
 class _Desk(Packer):
-    def __init__(self, memory: np.ndarray, progress: memoryview) -> None:
+    def __init__(self, memory: NDArray[np.uint8], progress: memoryview) -> None:
         super().__init__(memory)
         self._progress = progress
 
     def mark(self, draw: Draw) -> None:
         progress = self._progress
-        progress[0], progress[1], progress[2] = progress[0] + 1, draw.source, draw.record
+        progress[SOURCE], progress[RECORD] = draw.source, draw.record
+        progress[BEGUN] += 1
 
 
-def serve(
-    jobs: Connection,
-    feed: Feed,
-    rank: int,
-    world_size: int,
-    board: SharedBlock,
-    number: int,
-    parent: int,
-) -> None:
+def serve(jobs: Connection, orders: Orders) -> None:
     """Answer each (step, slot) from `jobs` with a `Result`, for as long as the parent lives."""
-    _settle_in(parent)
-    progress = memoryview(board.buffer).cast("q")[number * PROGRESS_WORDS :]
-    shelf: tuple[tuple[str, int], SharedBlock] | None = None
-    with contextlib.suppress(EOFError, ConnectionError):
+    _settle_in(orders)
+    feed, shelves = orders.feed, _Shelves()
+    progress = memoryview(orders.board.buffer).cast("q")[orders.number * PROGRESS_WORDS :]
+    with own_generators(), contextlib.suppress(EOFError, ConnectionError):
         while True:
+            progress[SOURCE] = NO_SOURCE
+            progress[BEGUN] += 1
             step, slot = jobs.recv()
             try:
-                if slot and (shelf is None or shelf[0] != slot[:2]):
-                    shelf = slot[:2], SharedBlock(slot.shelf_bytes, slot.address)
-                desk = _Desk(_memory(shelf and shelf[1], slot), progress)
-                made = feed.make(step, feed.stream.draws(step, rank, world_size), desk)
-                result = Result(desk.pack(made), desk.wanted)
+                desk = _Desk(shelves.memory(slot), progress)
+                draws = feed.stream.draws(step, orders.rank, orders.world_size)
+                result = Result(desk.pack(feed.make(step, draws, desk)), desk.wanted)
             except Exception as error:
-                result = Result(_portable(error), 0, failed=True)
+                result = failure(error)
             jobs.send(result)
 
 
-def _memory(block: SharedBlock | None, slot: Slot | None) -> np.ndarray:
-    if block is None or slot is None:
-        return np.empty(0, np.uint8)
-    return np.frombuffer(block.buffer, np.uint8, slot.size, slot.start)
+def failure(error: Exception) -> Result:
+    """The error as a result, with its traceback as a note."""
+    if error.__traceback__:
+        trace = traceback.format_exception(error)
+        error.add_note("In the worker:\n" + "".join(trace).rstrip())
+    # An error that pickling would lose or garble travels as text, in the nearest class that can.
+    stand_ins = (_StandIn(kind, error) for kind in type(error).__mro__)
+    for candidate in (error, *stand_ins):
+        with contextlib.suppress(Exception):
+            pickled = pickle.dumps(candidate)
+            if str(pickle.loads(pickled)) == str(error):
+                break
+    return Result(Parcel(pickled, []))
 
 
-def _settle_in(parent: int) -> None:
+class _StandIn:
+    def __init__(self, kind: type, error: Exception) -> None:
+        self._parts = (kind, str(error), getattr(error, "__notes__", []))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _revive, self._parts
+
+
+def _revive(kind: type[Exception], message: str, notes: list[str]) -> Exception:
+    error = kind.__new__(kind)
+    error.args, error.__notes__ = (message,), notes
+    return error
+
+
+class _Shelves:
+    """Keeps the latest shelf mapped."""
+
+    def __init__(self) -> None:
+        self._which: tuple[str, int] | None = None
+
+    def memory(self, slot: Slot | None) -> NDArray[np.uint8]:
+        if slot is None:
+            return np.empty(0, np.uint8)
+        if self._which != (which := (slot.address, slot.shelf_bytes)):
+            self._block, self._which = SharedBlock(slot.shelf_bytes, slot.address), which
+        return np.frombuffer(self._block.buffer, np.uint8, slot.size, slot.start)
+
+
+def _settle_in(orders: Orders) -> None:
+    gc.freeze()  # collecting inherited objects would copy their pages, or free the parent's tensors
     # Schedulers and Ctrl-C signal every process at once. The parent decides when workers go.
     for number in STOP_SIGNALS:
         signal.signal(number, signal.SIG_IGN)
-    threading.Thread(target=_die_with, args=(parent,), daemon=True).start()
-    gc.freeze()  # collecting inherited objects would copy their pages, or free the parent's tensors
-    torch.set_num_threads(1)
+    threading.Thread(target=_die_with, args=(orders.parent,), daemon=True).start()
     cv2.setNumThreads(0)  # 1 would wait for the parent's threads, which a fork does not have
-    if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "mallopt"):
+    if sys.platform != "linux":
+        return
+    libc = ctypes.CDLL(None)
+    if orders.from_main_thread:
+        # Reaches even a worker that hangs with the interpreter's lock. The kernel sends it when
+        # the *thread* that started us ends, so it suits only the main one.
+        libc.prctl(1, ctypes.c_ulong(signal.SIGKILL))  # PR_SET_PDEATHSIG
+    if hasattr(libc, "mallopt"):
         # Keep freed image-sized blocks, instead of taking page faults on fresh ones per sample.
         libc.mallopt(-3, 32 << 20)  # M_MMAP_THRESHOLD, at its highest
         libc.mallopt(-1, 128 << 20)  # M_TRIM_THRESHOLD
@@ -96,15 +147,3 @@ def _die_with(parent: int) -> None:
     while process.is_alive() and (sys.platform == "win32" or os.getppid() == parent):
         process.join(0.25)
     os._exit(1)
-
-
-def _portable(error: Any) -> bytes:
-    """The error with its traceback as a note, or a stand-in if it does not survive pickling."""
-    trace = "".join(traceback.format_exception(error))
-    try:
-        error.add_note(f"In the worker:\n{trace}")
-        payload = pickle.dumps(error)
-        pickle.loads(payload)
-    except Exception:
-        return pickle.dumps(RuntimeError(f"A worker failed:\n{trace}"))
-    return payload

@@ -1,11 +1,13 @@
 """What every task's batch has."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
 import torch
+
+from feedline.errors import FeedlineError, listing
 
 
 @dataclass(kw_only=True, eq=False)
@@ -35,41 +37,50 @@ def _take(value: Any, samples: slice) -> Any:
 
 
 def map_tensors(value: Any, change: Callable[[torch.Tensor], torch.Tensor]) -> Any:
-    """A copy of `value` with each tensor changed, in containers and objects at any depth."""
+    """`value` with each tensor changed, in copies of the containers and objects that hold one."""
+    return _mapped(value, change, ())
+
+
+def _mapped(value: Any, change: Callable[[torch.Tensor], Any], within: tuple[int, ...]) -> Any:
     if isinstance(value, torch.Tensor):
         return change(value)
-    if isinstance(value, str | bytes | int | float | type) or callable(value):
+    if isinstance(value, str | bytes | int | float) or callable(value) or id(value) in within:
         return value
-    if isinstance(value, list | tuple):
-        items = [map_tensors(item, change) for item in value]
+    within = (*within, id(value))
+    changed = {
+        key: new
+        for key, member in _members(value)
+        if (new := _mapped(member, change, within)) is not member
+    }
+    if not changed:
+        return value
+    if isinstance(value, tuple):
+        items = [changed.get(number, item) for number, item in enumerate(value)]
         return type(value)(*items) if hasattr(value, "_fields") else type(value)(items)
-    if isinstance(value, dict):
-        members = value
-    else:
-        names = [*getattr(value, "__dict__", ()), *getattr(value, "__slots__", ())]
-        members = {name: getattr(value, name) for name in names if hasattr(value, name)}
-    result = value
-    for name, member in members.items():
-        if (changed := map_tensors(member, change)) is not member:
-            result = copy.copy(value) if result is value else result
-            if isinstance(value, dict):
-                result[name] = changed
-            else:
-                object.__setattr__(result, name, changed)  # frozen dataclasses too
+    result = copy.copy(value)
+    for key, new in changed.items():
+        if isinstance(result, dict | list):
+            result[key] = new
+        else:
+            object.__setattr__(result, key, new)  # frozen dataclasses too
     return result
+
+
+def _members(value: Any) -> Iterable[tuple[Any, Any]]:
+    if isinstance(value, list | tuple):
+        return enumerate(value)
+    if isinstance(value, dict):
+        return value.items()
+    slots = (name for kind in type(value).__mro__ for name in vars(kind).get("__slots__", ()))
+    names = (*getattr(value, "__dict__", ()), *slots)
+    return [(n, getattr(value, n)) for n in names if not n.startswith("__") and hasattr(value, n)]
 
 
 def sample_count(batch: Any) -> int:
     """The samples in a plan's batch, or else the length of the first tensor in `batch`."""
     if isinstance(batch, Batch):
         return len(batch.ids)
-    lengths: list[int] = []
-
-    def note(tensor: torch.Tensor) -> torch.Tensor:
-        lengths.extend(tensor.shape[:1])
-        return tensor
-
-    map_tensors(batch, note)
+    lengths = _lengths(batch)
     return lengths[0] if lengths else len(batch[0])
 
 
@@ -77,4 +88,22 @@ def take(batch: Any, samples: slice) -> Any:
     """Some of the samples of any batch."""
     if isinstance(batch, Batch):
         return batch.take(samples)
+    if not samples.start and samples.stop >= sample_count(batch):
+        return batch
+    if len(lengths := dict.fromkeys(_lengths(batch))) > 1:
+        raise FeedlineError(
+            f"`micro_batch` needs one row per sample in every tensor of a batch, but they have "
+            f"{listing(lengths)} rows. Pad and stack them in `collate_fn`, or leave it unset."
+        )
     return map_tensors(batch, lambda tensor: tensor[samples] if tensor.ndim else tensor)
+
+
+def _lengths(batch: Any) -> list[int]:
+    lengths: list[int] = []
+
+    def note(tensor: torch.Tensor) -> torch.Tensor:
+        lengths.extend(tensor.shape[:1])
+        return tensor
+
+    map_tensors(batch, note)
+    return lengths

@@ -1,16 +1,20 @@
 """The user's own dataset as a source of a plan."""
 
-from collections.abc import Mapping, Sequence
+import contextlib
+import operator
+from collections.abc import Mapping, Sequence, Sized
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
 
 from feedline.errors import FeedlineError
-from feedline.media.image import Pixels
+from feedline.media.image import Pixels, _to_rgb
+from feedline.order.hashing import key_of
 from feedline.sources.record import Record
 from feedline.sources.source import Source
-from feedline.system.seeding import SeededDataset
+from feedline.system.seeding import SeededDataset, own_generators
 
 
 class UserDataset(Source[Record]):
@@ -23,45 +27,68 @@ class UserDataset(Source[Record]):
             raise FeedlineError(f'"{reference}" needs a `classes` attribute: the names, in order.')
         self.classes = [str(name) for name in dataset.classes]
         self.ids = Numbers(len(dataset))
-        targets = getattr(dataset, "targets", ())  # as torchvision's datasets call their labels
-        if len(targets) == len(dataset) > 0 and np.ndim(targets[0]) == 0:
-            labels = np.asarray(targets)
-            self.labels = labels if labels.dtype.kind in "iu" else None
+        targets = getattr(dataset, "targets", None)  # as torchvision's datasets call their labels
+        if isinstance(targets, Sized) and len(targets) == len(dataset):
+            with contextlib.suppress(TypeError):  # they are something else, such as boxes
+                self.labels = np.array([operator.index(label) for label in dataset.targets])
+            if self.labels is not None:
+                self._check(self.labels, f'The `targets` of "{reference}"')
 
     def __getitem__(self, index: int) -> Record:
-        return self._record(index, self._dataset.dataset[index])
+        with own_generators():
+            return self.draw(index, key_of("item", index))
 
     def draw(self, index: int, key: int) -> Record:
-        return self._record(index, self._dataset.item(index, key))
-
-    def file(self, index: int) -> None:
-        return None
-
-    def _record(self, index: int, item: Any) -> Record:
         where = f'Item {index} of "{self._reference}"'
+        item = self._dataset.item(index, key)
         if isinstance(item, tuple | list) and len(item) == 2:
-            item = {"image": item[0], "label": item[1]}
+            image, target = item
+            item = {
+                "image": image,
+                **(target if isinstance(target, Mapping) else {"label": target}),
+            }
         if not isinstance(item, Mapping) or "image" not in item:
             raise FeedlineError(f'{where} must be (image, label) or a dict with an "image".')
         record = Record(str(index), as_pixels(item["image"], where))
         try:
             if "boxes" in item:
-                record.boxes = np.array(np.asarray(item["boxes"]), np.float32).reshape(-1, 4)
-                record.labels = np.array(np.asarray(item["labels"]), np.int64).reshape(
-                    len(record.boxes)
-                )
-                labels = record.labels.tolist()
+                record.boxes, record.labels = _boxes(item["boxes"], item["labels"])
+                labels = record.labels
             else:
-                record.label = int(item["label"])
-                labels = [record.label]
+                record.label = operator.index(item["label"])
+                labels = np.array([record.label])
         except (KeyError, TypeError, ValueError) as error:
             raise FeedlineError(
-                f'{where} needs an integer "label", or "boxes" [n, 4] with "labels" [n] ({error}).'
+                f'{where} needs an integer "label", or xyxy "boxes" [n, 4] with integer "labels" '
+                f"[n] ({error})."
             ) from error
-        for label in labels:
-            if not 0 <= label < len(self.classes):
-                raise FeedlineError(f"{where} has label {label}, of {len(self.classes)} classes.")
+        self._check(labels, where)
         return record
+
+    def file(self, index: int) -> None:
+        return None
+
+    def _check(self, labels: NDArray[np.integer], where: str) -> None:
+        for label in labels[(labels < 0) | (labels >= len(self.classes))]:
+            raise FeedlineError(
+                f"{where}: there is no class {label}. Labels count from 0 through the dataset's "
+                f"{len(self.classes)} `classes`."
+            )
+
+
+def _boxes(given: Any, labels: Any) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
+    if (form := getattr(getattr(given, "format", None), "name", "XYXY")) != "XYXY":
+        raise ValueError(f"the boxes are {form}")  # torchvision's BoundingBoxes say so themselves
+    boxes, labels = np.asarray(given).astype(np.float32), np.asarray(labels)
+    if not (boxes.size or labels.size):
+        return np.empty((0, 4), np.float32), np.empty(0, np.int64)
+    if labels.ndim != 1 or boxes.shape != (len(labels), 4):
+        raise ValueError(f"they are {list(boxes.shape)} and {list(labels.shape)}")
+    if not np.isfinite(boxes).all() or (boxes[:, 2:] < boxes[:, :2]).any():
+        raise ValueError("a box is not finite, or ends before it begins")
+    if (labels % 1).any():
+        raise ValueError("a label is not a whole number")
+    return boxes, labels.astype(np.int64)
 
 
 class Numbers(Sequence[str]):
@@ -81,7 +108,7 @@ class Numbers(Sequence[str]):
 def as_pixels(image: Any, where: str) -> Pixels:
     """A Pillow image, a uint8 array [H, W, 3] or [H, W], or a uint8 tensor [C, H, W], as RGB."""
     if isinstance(image, Image.Image):
-        return np.array(image.convert("RGB"))
+        return np.array(_to_rgb(image))
     pixels = np.asarray(image)
     if pixels.ndim == 2:
         pixels = pixels[..., None]

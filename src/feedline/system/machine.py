@@ -22,7 +22,8 @@ def usable_memory() -> int:
     """Bytes: the least of the machine's memory, the container's limit and `ulimit -v`."""
     limits = [psutil.virtual_memory().total]
     for group in _groups("memory"):
-        limits += _numbers(group / "memory.max") + _numbers(group / "memory.limit_in_bytes")
+        for name in ("memory.max", "memory.high", "memory.limit_in_bytes"):
+            limits += _numbers(group / name)
     if sys.platform == "linux":
         address_space, _ = psutil.Process().rlimit(psutil.RLIMIT_AS)
         if address_space != psutil.RLIM_INFINITY:

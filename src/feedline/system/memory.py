@@ -4,15 +4,15 @@ import contextlib
 import mmap
 import os
 import sys
-import tempfile
 import threading
 import weakref
 from collections.abc import Iterator
 from multiprocessing import shared_memory
-from pathlib import Path
 from typing import Any
 
 import filelock
+
+from feedline.system.machine import cache_folder
 
 # On Linux the memory is a memfd. It has no name to leave behind after a kill, and it does not
 # count against /dev/shm, which Docker limits to 64 MB. Other systems get named shared memory.
@@ -33,16 +33,16 @@ class SharedBlock:
         if address.startswith("/proc/") if address else ANONYMOUS:
             self._fd = os.open(address, os.O_RDWR) if address else os.memfd_create("feedline")
             weakref.finalize(self, os.close, self._fd)
-            os.ftruncate(self._fd, size)
+            if address is None:
+                os.ftruncate(self._fd, size)
             self.buffer = mmap.mmap(self._fd, size)
         else:
             named = shared_memory.SharedMemory(address, create=address is None, size=size)
             # Arrays may outlive the block, so the mapping must not be closed along with `named`.
             self.buffer, named._mmap = named._mmap, None  # type: ignore[attr-defined]
             self._named = named
-            self._lock_file = Path(tempfile.gettempdir(), f"feedline-{named.name}.lock")
             if address is None:
-                weakref.finalize(self, _unlink, named, self._lock_file, os.getpid())
+                weakref.finalize(self, _unlink, named, os.getpid())
 
     @property
     def address(self) -> str:
@@ -56,7 +56,9 @@ class SharedBlock:
         """Exclude other threads and processes. A holder that is killed lets go."""
         with self._threads:
             if self._fd is None:
-                with filelock.FileLock(self._lock_file):
+                # Named memory cannot be locked itself. One lasting file serves every block,
+                # since a file for each would be left behind by a kill.
+                with filelock.FileLock(cache_folder() / "memory.lock").acquire(poll_interval=1e-3):
                     yield
                 return
             os.lockf(self._fd, os.F_LOCK, 0)
@@ -66,7 +68,6 @@ class SharedBlock:
                 os.lockf(self._fd, os.F_ULOCK, 0)
 
 
-def _unlink(named: shared_memory.SharedMemory, lock_file: Path, creator: int) -> None:
+def _unlink(named: shared_memory.SharedMemory, creator: int) -> None:
     if os.getpid() == creator:
         named.unlink()
-        lock_file.unlink(missing_ok=True)

@@ -1,7 +1,7 @@
 """Giving the ranks of one machine the same block of memory, without a collective call.
 
 A loader may exist on some ranks only, so ranks cannot wait for each other. The first to ask binds
-a Linux abstract socket, which vanishes with it, and tells later ones where its block is.
+a Linux abstract socket, which vanishes with it, and hands its block to those who come later.
 """
 
 import contextlib
@@ -18,15 +18,16 @@ from feedline.system import memory
 from feedline.system.memory import SharedBlock
 from feedline.system.ranks import job_name
 
+_SERVERS: weakref.WeakSet[socket.socket] = weakref.WeakSet()
+
 
 def machine_block(name: str, size: int) -> SharedBlock:
     """This job's block called `name`. Its size is the one that the first rank asked for."""
     job = job_name()
-    if job is None or sys.platform != "linux" or not memory.ANONYMOUS:
+    if job is None or not memory.ANONYMOUS:
         return SharedBlock(size)
-    address = (
-        "\0feedline-" + blake2b(f"{os.getuid()} {job} {name}".encode(), digest_size=8).hexdigest()
-    )
+    digest = blake2b(f"{os.getuid()} {job} {name}".encode(), digest_size=8).hexdigest()
+    address = f"\0feedline-{digest}"
     for _ in range(5):  # the owner may be between binding and listening, or just leaving
         with contextlib.suppress(OSError):
             return _own(address, size)
@@ -42,34 +43,51 @@ def _own(address: str, size: int) -> SharedBlock:
         server.bind(address)
         server.listen(128)
         block = SharedBlock(size)
+        descriptor = os.open(block.address, os.O_RDWR)  # the thread's, which may outlast the block
         on_failure.pop_all()
-    reply = f"{size} {block.address}".encode()
-    threading.Thread(target=_serve, args=(server, reply), daemon=True).start()
-    weakref.finalize(block, _stop, server, os.getpid())
+    _SERVERS.add(server)
+    threading.Thread(target=_serve, args=(server, descriptor), daemon=True).start()
+    weakref.finalize(block, _stop, server)
     return block
 
 
-def _serve(server: socket.socket, reply: bytes) -> None:
+def _serve(server: socket.socket, descriptor: int) -> None:
     with server, contextlib.suppress(OSError):
         while True:
             with server.accept()[0] as client, contextlib.suppress(OSError):
-                client.sendall(reply)
+                _require_same_user(client)
+                socket.send_fds(client, [b"."], [descriptor])
+    os.close(descriptor)
 
 
-def _stop(server: socket.socket, owner: int) -> None:
-    if os.getpid() == owner:
-        with contextlib.suppress(OSError):
-            server.shutdown(socket.SHUT_RDWR)
+def _stop(server: socket.socket) -> None:
+    with contextlib.suppress(OSError):
+        server.shutdown(socket.SHUT_RDWR)
 
 
 def _join(address: str) -> SharedBlock:
     with socket.socket(socket.AF_UNIX) as client:
-        client.settimeout(2)
+        client.settimeout(10)
         client.connect(address)
-        _, user, _ = struct.unpack(
-            "3i", client.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
-        )
-        if user != os.getuid():
-            raise PermissionError("the socket is another user's")
-        size, place = client.recv(256).decode().split()
-    return SharedBlock(int(size), place)
+        _require_same_user(client)
+        _, [descriptor], _, _ = socket.recv_fds(client, 1, 1)
+    try:
+        return SharedBlock(os.fstat(descriptor).st_size, f"/proc/self/fd/{descriptor}")
+    finally:
+        os.close(descriptor)
+
+
+def _require_same_user(peer: socket.socket) -> None:
+    _, user, _ = struct.unpack("3I", peer.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
+    if user != os.getuid():
+        raise PermissionError("the other end is another user's")
+
+
+def _disown_servers() -> None:
+    """A worker's copy of a socket would keep its name taken after the owner has let go."""
+    for server in _SERVERS:
+        server.close()
+
+
+if sys.platform == "linux":
+    os.register_at_fork(after_in_child=_disown_servers)

@@ -123,7 +123,9 @@ class _Pickler(pickle.Pickler):
         if not (isinstance(value, torch.Tensor) and _is_plain(value)):
             return NotImplemented
         tensor = value.as_subclass(torch.Tensor).resolve_conj().resolve_neg()
-        if not (tensor.is_contiguous() or tensor.permute(tensor.dim_order()).is_contiguous()):
+        # `dim_order` gives the same, but imports sympy, which takes each worker over a second.
+        order = sorted(range(tensor.ndim), key=tensor.stride, reverse=True)
+        if not (tensor.is_contiguous() or tensor.permute(order).is_contiguous()):
             tensor = tensor.contiguous()  # it has gaps or repeats
         data = tensor.as_strided([tensor.numel()], [1]).view(torch.uint8).numpy()
         form = (tensor.dtype, tuple(tensor.shape), tensor.stride(), type(value))

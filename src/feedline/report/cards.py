@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from PIL import Image
 
-from feedline.errors import BadRecordError
+from feedline.errors import FeedlineError
 from feedline.loader.feed import LocalDesk
 from feedline.loader.plan_feed import PlanFeed
 from feedline.media.picture import Store
@@ -30,8 +30,7 @@ def make_aside(feed: PlanFeed, step: int, draws: Sequence[Draw]) -> Any:
     aside.store = Store()
     made = aside.make(step, draws, LocalDesk())
     if made.batch is None:
-        bad = made.bad[0]
-        raise BadRecordError(feed.id(bad.source, bad.record), "it cannot be decoded.")
+        raise FeedlineError(f"No record of this batch can be decoded: {made.bad[0].message}")
     return made.batch
 
 
@@ -44,10 +43,6 @@ def cards(batch: Any, classes: Sequence[str], most: int) -> list[Card]:
     else:
         draw = _boxes if hasattr(batch, "boxes") else _labels
     return [Card(*draw(batch, at, classes, most), id_) for at, id_ in enumerate(batch.ids)]
-
-
-def counted(names: Sequence[str]) -> str:
-    return ", ".join(f"{count} {name}" for name, count in Counter(names).most_common())
 
 
 def named_sparingly(boxes: Sequence[Box]) -> list[Box]:
@@ -81,7 +76,8 @@ def _boxes(batch: Any, at: int, classes: Sequence[str], most: int) -> tuple[Imag
     labels = batch.labels[at].tolist()
     boxes = [Box(c, class_colour(n), classes[n]) for c, n in zip(corners, labels, strict=True)]
     draw_boxes(picture, named_sparingly(boxes), 11)
-    return picture, counted([classes[label] for label in labels]) or "no boxes"
+    counts = Counter(labels).most_common()
+    return picture, ", ".join(f"{n} × {classes[label]}" for label, n in counts) or "no boxes"
 
 
 def _clip(batch: Any, at: int, classes: Sequence[str], most: int) -> tuple[Image.Image, str]:

@@ -13,6 +13,7 @@ Points = Sequence[tuple[float, float]]
 
 MOST_POINTS = 400  #: of a line; runs of neighbours are averaged to leave so many
 MOST_DOTS = 30  #: a line of more points has none
+SPILL = 12  #: percent of the width: a short name, which the last stage's may reach past the end
 COLOURS = 8  #: in the style sheet
 
 
@@ -32,7 +33,7 @@ class Axis(NamedTuple):
         if self.share:
             return f"{100 * tick:g}%"
         for unit, letter in ((1e6, "M"), (1e3, "k")):
-            if 10 * unit <= abs(tick) < 1e9 or unit == abs(tick) == 1e6:
+            if unit <= abs(tick) < 1e9:
                 return f"{tick / unit:g}{letter}"
         return f"{tick:g}".replace("e-0", "e-")
 
@@ -121,10 +122,10 @@ def _marks(across: Axis, marks: Sequence[tuple[int, str]]) -> Iterator[Html]:
         x = f"{start:.2f}%"
         if start:
             yield tag("line.mark", x1=x, x2=x, y1=-16, y2="100%")
-        text = tag("text", tag("title", name), name, x=4 if start else 0, y=12)
-        yield tag(
-            "svg.name", text, x=x, y=-19, width=f"{end - start + 5 * (end == 100):.2f}%", height=16
-        )
+        room = end - start + (SPILL if end == 100 else 0)
+        if room >= SPILL:
+            text = tag("text", name, x=4 if start else 0, y=12)
+            yield tag("svg.name", text, x=x, y=-19, width=f"{room:.2f}%", height=16)
 
 
 def _line(points: NDArray[np.float64], across: Axis, up: Axis, style: str) -> Html:

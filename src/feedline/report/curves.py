@@ -27,6 +27,8 @@ def headlines(history: History, monitor: str | None) -> Html:
         word, pick = ("lowest", min) if figure == "loss" else ("highest", max)
         steps, value = pick(points(history.val, figure), key=lambda p: p[1], default=(0, None))
         remark = f"{word} {written(figure, value)}, after {steps:,} steps"
+        if steps > history.val[-1]["step"]:
+            remark = f"the run's {word}"
         title = "Validation loss" if figure == "loss" else title_of(figure)
         return tile(title, figure, history.val[-1].get(figure), remark)
 

@@ -58,8 +58,8 @@ def sized(pixels: Pixels, least: int, most: int) -> Image.Image:
 
 
 def class_colour(number: int) -> Colour:
-    """Hues a golden angle apart, and light enough for black text."""
-    red, green, blue = colorsys.hsv_to_rgb((0.53 + 0.618034 * number) % 1, 0.62, 1)
+    """Hues a golden angle apart."""
+    red, green, blue = colorsys.hsv_to_rgb((0.53 + 0.618034 * number) % 1, 0.7, 0.94)
     return round(255 * red), round(255 * green), round(255 * blue)
 
 
@@ -81,14 +81,15 @@ def draw_boxes(picture: Image.Image, boxes: Iterable[Box], size: int) -> None:
 def draw_tag(
     picture: Image.Image, corner: tuple[int, int], text: str, colour: Colour, size: int
 ) -> None:
-    """Black text on a patch of `colour`, moved or shortened as far as needed to be seen."""
+    """Text on a patch of `colour`, moved or shortened as far as needed to be seen."""
     pad, height = size // 4, line_height(size)
     text = fitted(text, size, picture.width - 2 * pad)
     width = round(font(size).getlength(text)) + 2 * pad
     left, top = max(0, min(corner[0], picture.width - width)), max(0, corner[1])
     draw = ImageDraw.Draw(picture)
     draw.rectangle((left, top, left + width - 1, top + height - 1), fill=colour)
-    draw.text((left + pad, top + height / 2), text, BLACK, font(size), anchor="lm")
+    ink = BLACK if np.dot(colour, (0.3, 0.59, 0.11)) > 140 else WHITE
+    draw.text((left + pad, top + height / 2), text, ink, font(size), anchor="lm")
 
 
 def fitted(text: str, size: int, width: float) -> str:

@@ -1,10 +1,10 @@
 """A run's `report.html`: one file, without scripts, that needs nothing else."""
 
 import logging
-import time
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
+from time import monotonic, strftime
 
 from feedline.loader.opening import leak_message
 from feedline.loader.plan_feed import PlanFeed
@@ -31,10 +31,10 @@ class Report:
 
     def update(self, final: bool) -> None:
         """Bring the page up to date. Called after each checkpoint, and once when training stops."""
-        started = time.monotonic()
+        started = monotonic()
         if final or started >= self._due:
             self._attempt(lambda: self._write(final))
-            self._due = started + (time.monotonic() - started) / TIME_SHARE
+            self._due = started + (monotonic() - started) / TIME_SHARE
 
     def _attempt(self, work: Callable[[], Html | None]) -> Html | None:
         """No picture is worth the end of a run, nor the rest of the page."""
@@ -83,7 +83,7 @@ class Report:
         else:
             stage = history.train[-1]["stage"] if history.train else None
             facts += [f"{progress} so far", stage and f"in stage {stage}"]
-        return " · ".join(filter(None, [*facts, time.strftime("written %Y-%m-%d %H:%M %Z")]))
+        return " · ".join(filter(None, [*facts, strftime("written %Y-%m-%d %H:%M %Z")]))
 
     @cached_property
     def _leak(self) -> Html | None:

@@ -10,7 +10,7 @@ from feedline.report.markup import Content, Html, panel, section, table, tag
 from feedline.report.wording import is_share, title_of, written
 
 MATRIX_CLASSES = 16  #: beyond so many, the matrix shows those that are confused most
-PAIRS = 15
+PAIRS = 10
 ROWS = 2000  #: of a table
 
 
@@ -47,7 +47,8 @@ def _ranking(title: str, noun: str, rows: Mapping[str, Mapping[str, Any]]) -> Ht
     if not rows:
         return Html()
     score = _score(rows)
-    columns = sorted(next(iter(rows.values())), key=lambda name: name == score)
+    first = next(iter(rows.values()))
+    columns = sorted(first, key=lambda name: (name == score, not isinstance(first[name], int)))
     full = 1 if is_share(score) else max(row[score] or 0 for row in rows.values()) or 1
 
     def cells(name: str) -> list[Content]:

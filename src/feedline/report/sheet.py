@@ -13,6 +13,7 @@ from feedline.report.drawing import PAPER, Colour, fitted, font, line_height, pl
 MARGIN, GAP, HEADING = 16, 10, 52
 INK, FAINT = (24, 28, 36), (96, 104, 118)
 NARROWEST = 480  #: room for the heading
+STRIP = 640  #: wider cards go under one another
 CAPTION_LINES = 3  #: at most, for a label or an id
 SAMPLES = 64  #: on a sheet, unless more are asked for
 
@@ -30,7 +31,7 @@ def sheet(cards: Sequence[Card], title: str, subtitle: str) -> Image.Image:
         for card in cards
     ]
     height = tallest + 3 + max(sum(line_height(line.size) for line in each) for each in captions)
-    columns = _columns(len(cards), width / height)
+    columns = 1 if width > STRIP else _columns(len(cards), width / height)
     rows = -(-len(cards) // columns)
     inside = max(columns * (width + GAP) - GAP, NARROWEST)
     size = (inside + 2 * MARGIN, HEADING + rows * (height + GAP) - GAP + 2 * MARGIN)
@@ -46,7 +47,7 @@ def sheet(cards: Sequence[Card], title: str, subtitle: str) -> Image.Image:
         row, column = divmod(number, columns)
         x, y = MARGIN + column * (width + GAP), MARGIN + HEADING + row * (height + GAP)
         picture.paste(card.picture, (x, y))
-        write(x, y + tallest + 3, caption, width)
+        write(x, y + card.picture.height + 3, caption, width)
     return picture
 
 
@@ -62,10 +63,10 @@ def _wrapped(text: Text, width: int) -> list[Text]:
 
 
 def _columns(count: int, aspect: float) -> int:
-    """For a sheet shaped like a screen, with few empty places. Strips go under one another."""
+    """For a sheet shaped like a screen, with few empty places."""
 
     def awkwardness(columns: int) -> float:
         rows = -(-count // columns)
         return abs(log(columns * aspect / rows / 1.4)) + 4 * (columns * rows - count) / count
 
-    return 1 if aspect > 1.8 else min(range(1, count + 1), key=awkwardness)
+    return min(range(1, count + 1), key=awkwardness)

@@ -27,10 +27,9 @@ def clip_strip(batch: Any, at: int, most: int) -> Image.Image:
             for frame, hole, number in zip(frames, holes, numbers, strict=True)
         ]
     ]
-    for way in ("forward", "backward"):
-        if (flows := getattr(batch, f"flow_{way}", None)) is not None:
-            colours, fastest = flow_colours(flows[at].numpy())
-            rows.append(_row(colours, most, f"{way} ≤ {fastest:.3g} px"))
+    for way in ("forward", "backward") if batch.has_flow[at] else ():
+        colours, fastest = flow_colours(getattr(batch, f"flow_{way}")[at].numpy())
+        rows.append(_row(colours, most, f"{way} ≤ {fastest:.3g} px"))
     return _strip(rows)
 
 
@@ -46,7 +45,7 @@ def views_strip(batch: Any, at: int, most: int) -> Image.Image:
         )
     half_views = frames.shape[2] / 2 / batch.intrinsics[at, :, 0].numpy()
     rows = [[*tiles, _from_above(batch.c2w[at].numpy(), half_views, colours, tiles[0].size)]]
-    if getattr(batch, "depth", None) is not None and (depth := batch.depth[at, :, 0].numpy()).any():
+    if batch.depth is not None and (depth := batch.depth[at, :, 0].numpy()).any():
         shades, near, far = depth_colours(depth)
         rows.append(_row(shades, most, f"depth {near:.3g} to {far:.3g}"))
     return _strip(rows)
@@ -75,7 +74,12 @@ def depth_colours(depths: NDArray[np.float32]) -> tuple[list[Pixels], float, flo
 
 
 def _with_hole(frame: Pixels, hole: NDArray[np.bool]) -> Pixels:
-    return np.where(hole[..., None], frame // 2 + np.array(HOLE, np.uint8) // 2, frame)
+    """Tinted, and edged in white, which shows on a frame of the tint's own colour."""
+    tinted = np.where(hole[..., None], frame // 2 + np.array(HOLE, np.uint8) // 2, frame)
+    reach = 2 * (max(hole.shape) // 300) + 3
+    grown = cv2.dilate(hole.view(np.uint8), np.ones((reach, reach), np.uint8))
+    tinted[grown > hole] = WHITE
+    return tinted
 
 
 def _from_above(
@@ -86,8 +90,8 @@ def _from_above(
 ) -> Image.Image:
     """The cameras as wedges, the first looking up. `half_views` are tangents of half the angle."""
     poses = np.linalg.pinv(c2w[0]) @ c2w
-    centres, rights, aheads = (poses[:, [0, 2], column] * (1, -1) for column in (3, 0, 2))
-    sideways = rights * half_views[:, None]
+    centres, aheads = (poses[:, [0, 2], column] * (1, -1) for column in (3, 2))
+    sideways = aheads[:, ::-1] * (1, -1) * half_views[:, None]
     reach = 0.25 * (np.ptp(centres, axis=0).max() or 1)
     wedges = centres[:, None] + reach * np.stack(
         [0 * aheads, aheads - sideways, aheads + sideways], 1
@@ -99,7 +103,8 @@ def _from_above(
     picture = Image.new("RGB", tuple(fine.tolist()), (30, 34, 42))
     for wedge, colour in reversed(list(zip(points, colours, strict=True))):
         corners = wedge[[0, 1, 2, 0]].ravel().tolist()
-        ImageDraw.Draw(picture).line(corners, colour, width=5, joint="curve")
+        ImageDraw.Draw(picture).line(corners, colour, width=4, joint="curve")
+        ImageDraw.Draw(picture).circle(corners[:2], 10, colour)
     picture = picture.reduce(3)
     draw_tag(picture, (0, 0), "from above", WHITE, TEXT)
     return picture

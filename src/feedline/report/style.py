@@ -36,16 +36,21 @@ td .bar { min-width: 36px }
 
 .panel { min-width: 0; padding: 14px 16px; border: 1px solid var(--rule); border-radius: 10px;
   background: var(--panel) }
-.tiles, .pair, .stack, .gallery { display: grid; gap: 12px }
-.tiles { grid-template-columns: repeat(auto-fit, minmax(150px, 1fr)) }
+.tiles, .charts { display: flex; flex-wrap: wrap; gap: 12px }
+.tiles > * { flex: 1 1 140px }
+.pair, .stack, .gallery { display: grid; gap: 12px }
 .tiles h3 { margin: 0; color: var(--faint); font-size: 13px; font-weight: 400 }
 .tiles b { display: block; font-size: 26px }
-.tiles small { color: var(--faint); font-size: 12px }
-.charts { display: flex; flex-wrap: wrap; gap: 12px }
+.tiles small { display: block; color: var(--faint); font-size: 12px }
 .charts > * { flex: 1 1 320px }
+@media (min-width: 1020px) {  /* three to a row, the first taking up what is spare */
+  .charts > :first-child:nth-last-child(3n + 1) { flex-basis: 100% }
+  .charts > :first-child:nth-last-child(3n + 2) { flex: 2 1 652px }
+}
 .pair { grid-template-columns: repeat(auto-fit, minmax(min(440px, 100%), 1fr)) }
+.pair > :nth-child(3) { grid-column: 1 / -1 }
 
-.plot { padding: 20px 12px 24px 42px }
+.plot { padding: 20px 18px 24px 42px }
 .plot > svg { display: block; width: 100%; height: 150px }
 .pair .plot > svg { height: 240px }
 svg:not(.name) { overflow: visible }
@@ -65,7 +70,7 @@ th { color: var(--faint); font-weight: 400 }
 .list th { position: sticky; top: 0; background: var(--panel) }
 .list :is(td, th) { padding: 5px 0 5px 10px; text-align: right; white-space: nowrap }
 .list td { border-top: 1px solid var(--rule) }
-.list tr > :first-child { min-width: 5em; padding-left: 0; text-align: left; white-space: normal }
+.list tr > :first-child { min-width: 7em; padding-left: 0; text-align: left; white-space: normal }
 .matrix th div { max-inline-size: 8em; overflow: hidden; text-overflow: ellipsis;
   white-space: nowrap }
 .matrix thead th { padding-bottom: 6px; vertical-align: bottom }
@@ -87,5 +92,12 @@ figure small { display: block; color: var(--faint); font-size: 11px }
 .spike { display: grid; grid-template-columns: 21em 1fr; gap: 2px 16px; padding: 7px 0;
   font-size: 14px; align-items: baseline }
 .spike + .spike { border-top: 1px solid var(--rule) }
-@media (max-width: 700px) { .spike { grid-template-columns: 1fr } .panel { padding: 12px } }
+
+@media (max-width: 700px) {
+  .panel { padding: 12px }
+  .spike { grid-template-columns: 1fr }
+  table { font-size: 12px }
+  .list :is(td, th) { padding-left: 6px }
+  .list tr > :nth-child(6) { display: none }  /* a wide table's bar */
+}
 """

@@ -159,7 +159,7 @@ class Plan(TrainingKeys):
     def _resolve(self, origin: str, folder: Path) -> Resolved:
         with at("task"):
             data = recipe_name(self.task, folder)
-        defaults = RECIPES[data].defaults(self.model and self.model.name)
+        defaults = RECIPES[data].defaults(self.model.name if self.model else None)
 
         def ready(keys: StageKeys, key: str) -> Stage:
             return Stage(keys, build_transforms(keys.transforms or [], RECIPES[data], folder, key))

@@ -63,7 +63,8 @@ class Part:
     @cached_property
     def digests(self) -> dict[str, str]:
         """What stays the same when the data moves, and changes when its listing or labels do."""
-        ids, annotations = blake2b(digest_size=6), blake2b(self.class_numbers, digest_size=6)
+        ids, annotations = blake2b(digest_size=6), blake2b(digest_size=6)
+        annotations.update(self.class_numbers.tobytes())
         if len(self) and self.file(0) is not None:
             for id_ in self.source_ids():
                 ids.update(id_.encode("utf-8", "surrogatepass") + b"\0")

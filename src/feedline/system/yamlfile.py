@@ -55,6 +55,10 @@ def parse_yaml(text: str | bytes, origin: str) -> Any:
     """The document in `text`. Messages begin with `origin`."""
     try:
         loader = _Loader(text)
+        if odd := re.search(r"^[ -]*(\w+:)?\xa0", loader.buffer, re.MULTILINE):
+            loader.forward(odd.start())
+            problem = "there is a no-break space here, as web pages have; type a plain one"
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=loader.get_mark())
         node = loader.get_single_node()
         if node is not None and _count_values(node, {}) > MAX_VALUES:
             raise yaml.YAMLError(f"its aliases expand to more than {MAX_VALUES:,} values")
@@ -97,7 +101,7 @@ def _in_plain_words(error: yaml.MarkedYAMLError) -> str:
     elif "another document" in problem:
         problem = "a second document begins here; remove the ---"
     elif "cannot start any token" in problem:
-        problem = "a value that begins with this character needs quotes"
+        problem = f"nothing may begin with {problem.split()[2]}; remove it, or add quotes"
     elif "simple key" in context:
         mark, problem = error.context_mark, "a key needs a colon and a space after it"
     elif "<block end>" in problem or "not allowed here" in problem:

@@ -56,14 +56,11 @@ class Hsv:
     def __call__(self, view: View, rng: Generator) -> View:
         if rng.random() >= self.p:
             return view
-        shifts = {
-            name: round(uniform(rng, -most, most)) if rng.random() < 0.5 else 0
-            for name, most in (
-                ("hue", self.hue),
-                ("saturation", self.saturation),
-                ("value", self.value),
-            )
-        }
-        if not any(shifts.values()):
+        hue, saturation, value = (
+            round(uniform(rng, -most, most)) if rng.random() < 0.5 else 0
+            for most in (self.hue, self.saturation, self.value)
+        )
+        if not (hue or saturation or value):
             return view
-        return view.with_effect(Tint(partial(recolour.shift_hsv, **shifts)))
+        shift = partial(recolour.shift_hsv, hue=hue, saturation=saturation, value=value)
+        return view.with_effect(Tint(shift))

@@ -82,7 +82,7 @@ def decode(data: bytes, file: str, scale: int = 1, region: jpeg.Region | None = 
         with _blaming(file):
             return jpeg.decode(data, header, scale, region)
     with opened(data, file) as image:
-        return _to_rgb(image)
+        return to_rgb(image)
 
 
 def upright(pixels: Pixels, orientation: int) -> Pixels:
@@ -137,7 +137,7 @@ def _orientation(image: Image.Image) -> int:
     return orientation if orientation in range(1, 9) else 1
 
 
-def _to_rgb(image: Image.Image) -> Pixels:
+def to_rgb(image: Image.Image) -> Pixels:
     if image.mode.startswith("I") or image.mode == "F":  # `convert` would clip these to white
         values = np.asarray(image)
         white = 65535 if image.mode != "F" else 1 if values.max() <= 1 else 255

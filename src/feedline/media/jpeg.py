@@ -4,6 +4,7 @@ import io
 import os
 import re
 import sys
+from importlib import import_module
 from typing import NamedTuple
 
 import numpy as np
@@ -12,11 +13,9 @@ from numpy.typing import NDArray
 from PIL import Image
 
 try:
-    from feedline.media._jpeg import bind
-    from feedline.media._jpeg import decode as compiled_decode
-
-    if not bind(os.fsencode(Image.core.__file__)):  # this Pillow keeps its libjpeg to itself
-        compiled_decode = None
+    _compiled = import_module("feedline.media._jpeg")
+    # Binding fails where Pillow keeps its libjpeg to itself.
+    compiled_decode = _compiled.decode if _compiled.bind(os.fsencode(Image.core.__file__)) else None
 except ImportError:  # installed without a compiler
     compiled_decode = None
 

@@ -40,9 +40,11 @@ def check_boxes_fit_their_rectangles(classes, made, turned=True):
             masks = colour_masks(image)
             stray = masks.copy()
             for box, label in zip(boxes.numpy(), labels, strict=True):
-                assert (box >= 0).all() and (box <= limits).all() and (box[2:] - box[:2] > 1).all()
+                assert (box == box.clip(0, limits)).all()
+                assert min(box[2:] - box[:2]) > 1
                 channel = COLOURS.index(classes[label])
-                x0, y0, x1, y1 = around = np.rint(box + [-1, -1, 1, 1]).clip(0).astype(int)
+                around = np.rint(box + np.array([-1, -1, 1, 1])).clip(0).astype(int)
+                x0, y0, x1, y1 = around
                 stray[channel, y0:y1, x0:x1] = False
                 is_cut = (box[:2] < 1).any() or (box[2:] > limits[2:] - 1).any()
                 if not (is_cut and turned) and min(box[2:] - box[:2]) > 5:

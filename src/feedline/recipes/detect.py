@@ -123,4 +123,5 @@ def _truth(sample: Sample) -> Truth:
         return Truth(record.boxes, record.labels, np.zeros(len(areas), np.bool), areas)
     truth = part.source.truth(part.locate(sample.index))
     labels = part.class_numbers[truth.labels]
-    return Truth(*(column[labels >= 0] for column in truth._replace(labels=labels)))
+    kept = labels >= 0
+    return Truth(truth.boxes[kept], labels[kept], truth.crowd[kept], truth.areas[kept])

@@ -31,7 +31,7 @@ class Mosaic:
         height, width = context.size
         canvas = (2 * height, 2 * width)
         x, y = int(width * uniform(rng, 0.5, 1.5)), int(height * uniform(rng, 0.5, 1.5))
-        quarters = []
+        quarters: list[View] = []
         for left, above in ((1, 1), (0, 1), (1, 0), (0, 0)):
             one = context.partner(rng) if quarters else view
             zoom = _fitting(one)

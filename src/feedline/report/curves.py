@@ -73,7 +73,8 @@ def spikes(history: History, folder: Path, feed: PlanFeed | None) -> Html:
         loss = written("loss", spike.loss) if isfinite(spike.loss) else "not finite"
         usual = written("loss", spike.usual)
         what = tag("span", tag("b", f"Step {spike.step:,}"), f": loss {loss}, usually {usual}")
-        return tag("div.spike", what, feed and tag("code", _command(folder, feed, spike.step)))
+        command = tag("code", _command(folder, feed, spike.step)) if feed else None
+        return tag("div.spike", what, command)
 
     rows = [row(spike) for spike in history.spikes(SPIKES)]
     note = "The steps whose loss lay furthest above that of the steps before."

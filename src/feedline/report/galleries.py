@@ -56,7 +56,7 @@ def mistakes(feed: PlanFeed, details: Mapping[str, Any]) -> Html:
         drawn = cards(batch, feed.classes, side)
         found = [card._replace(label=_verdict(by_id[card.id])) for card in drawn]
         note = (
-            "What the model was given of the records with the lowest scores."
+            "The records with the lowest scores: their data, not the model's output."
             if records
             else "The wrong answers that the model was surest of. Some may be wrong labels."
         )

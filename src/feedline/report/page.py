@@ -65,7 +65,7 @@ class Report:
             curves.headlines(history, feed.plan.monitor if feed else None),
             curves.curves(history, max(done, steps or 1), sources) if done else None,
             self._attempt(lambda: results(history.details)),
-            feed and self._attempt(lambda: galleries.mistakes(feed, history.details)),
+            self._attempt(lambda: galleries.mistakes(feed, history.details)) if feed else None,
             self._samples,
             curves.spikes(history, self._folder, feed),
         )
@@ -74,9 +74,9 @@ class Report:
             stream.write(f"<!doctype html>\n{page}\n".encode(errors="replace"))
 
     def _status(self, history: History, done: int, steps: int | None, final: bool) -> str:
-        facts = []
+        facts: list[str | None] = []
         if feed := self._feed:
-            facts += [feed.plan.task, feed.plan.model and feed.plan.model.name]
+            facts += [feed.plan.task, feed.plan.model.name if feed.plan.model else None]
         progress = f"{done:,} steps" if steps in (None, done) else f"{done:,} of {steps:,} steps"
         if final:
             facts.append(f"{'stopped' if done < (steps or 0) else 'finished'} after {progress}")

@@ -126,7 +126,8 @@ def private_megabytes(root: Path, workers: int) -> float:
 
 
 def megabytes_per_worker(root: Path) -> float:
-    return (private_megabytes(root, 3) - private_megabytes(root, 1)) / 2
+    """From two workers on: pages that the parent has rewritten count as a lone worker's own."""
+    return (private_megabytes(root, 4) - private_megabytes(root, 2)) / 2
 
 
 def main() -> None:

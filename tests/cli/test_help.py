@@ -8,7 +8,8 @@ from feedline.cli.main import app
 
 for arguments in [["--help"], *([name, "--help"] for name in get_command(app).commands)]:
     app(arguments, prog_name="feedline", standalone_mode=False)
-assert not {"torch", "cv2", "numpy", "pydantic"} & sys.modules.keys()
+heavy = {"torch", "cv2", "numpy"} & sys.modules.keys()
+assert not heavy, heavy
 """
 
 

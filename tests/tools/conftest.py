@@ -35,9 +35,15 @@ def detector(tmp_path_factory):
 def _settle_norms(file, images):
     """A fresh detector says nearly the same of any image, which would prove nothing."""
     module = fl.load_model(file, device="cpu").module.train()
-    for layer in module.modules():
+    for name, layer in module.named_modules():
         if isinstance(layer, torch.nn.BatchNorm2d):
             layer.momentum = 1.0
+            if not name.startswith("heads"):  # or rounding errors would grow with every layer
+                layer.weight.data.fill_(0.2)
+    for head in module.heads:  # likely boxes, large enough to overlap
+        head.objectness.bias.data.zero_()
+        head.classes.bias.data.zero_()
+        head.box.bias.data[2:] = 2
     with torch.no_grad():
         module(torch.cat([images, images.flip(-1), images.flip(-2), 255 - images]).float())
     save_model(file, module.state_dict(), read_model(file)[1])

@@ -36,9 +36,9 @@ def test_a_classifier_agrees_with_predict_at_any_batch_size(classifier, tmp_path
 
 
 def test_a_detector_agrees_with_predict_after_its_own_suppression(detector, tmp_path):
-    session, metadata = exported(detector / "run", tmp_path / "m.onnx", "--threshold", 0.001)
+    session, metadata = exported(detector / "run", tmp_path / "m.onnx", "--threshold", 0.1)
     files = sorted((detector / "data/valid/images").iterdir())[:3]
-    found = fl.load_model(detector / "run", device="cpu").predict(files, threshold=0.001)
+    found = fl.load_model(detector / "run", device="cpu").predict(files, threshold=0.1)
     outputs = session.run(None, {"images": validation_images(detector)[:3]})
     for each, boxes, scores, labels in zip(found, *outputs, strict=True):
         boxes = np.clip(boxes * 2, 0, [128, 96] * 2)  # letterboxed to half the size

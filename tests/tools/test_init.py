@@ -75,7 +75,7 @@ def test_there_is_a_holdout_exactly_when_there_is_no_validation_split(tmp_path, 
 
 
 @pytest.mark.parametrize(
-    "name", ["2024", "a: b #c", "null", "[x], {y}", 'it\'s "é"', "~", "a\nb", "1e3", " pad "]
+    "name", ["2024", "a: b #c", "null", "[x], {y}", 'it\'s "é"', "a\nb", "1e3", " pad "]
 )
 def test_any_name_survives_and_the_plan_moves_with_its_data(tmp_path, name):
     root = tmp_path / "here"
@@ -84,6 +84,11 @@ def test_any_name_survives_and_the_plan_moves_with_its_data(tmp_path, name):
     shutil.move(root, tmp_path / "there")
     plan = fl.Plan.load(tmp_path / "there/plan.yaml")
     assert plan.train[0].path == tmp_path / "there" / name
+
+
+def test_a_folder_called_tilde_is_not_the_home_folder(tmp_path):
+    data = write_classes(tmp_path / "plans" / "~")
+    assert written(tmp_path, data).train[0].path == data
 
 
 def test_datasets_of_one_name_get_names_of_their_own(tmp_path):

@@ -152,7 +152,7 @@ def test_an_inpainter_changes_the_holes_of_every_frame_and_nothing_else(tmp_path
     options = ["--masks", tmp_path / "masks", "--out", tmp_path / "out", "--workers", 0]
     done = feedline("predict", tmp_path / "run", tmp_path / "data", *options)
     assert [line["frame_indices"] for line in done.lines[:3]] == [[0, 1, 2], [3, 4, 5], [6]]
-    assert done.lines[-1]["file"].endswith("b/00006.png")
+    assert done.lines[-1] == {"file": str(tmp_path / "data/b/00006.png"), "error": "it is empty"}
     assert done.status == 1
     made = np.stack([Image.open(f) for f in sorted((tmp_path / "out/a.predicted").iterdir())])
     assert np.array_equal(made[holes == 0], frames[holes == 0])

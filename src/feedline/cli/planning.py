@@ -10,7 +10,9 @@ from typer import Argument, Exit, Option
 
 from feedline.cli.findings import report_text
 from feedline.cli.options import AsJson, Cache, Device, Overrides, PlanFile, PlanOrData, Workers
+from feedline.cli.plans import load_plan
 from feedline.cli.tables import plain, table
+from feedline.errors import FeedlineError
 
 TaskName = Annotated[
     str | None, Option(help="classify, detect, inpaint or views. By default, what the data suits.")
@@ -40,9 +42,17 @@ def check(
     workers: Workers = None,
 ) -> None:
     """Find what is wrong with a plan or its data. Exits with 1 on errors."""
-    from feedline.tools import check as checking
+    from feedline.tools.check import check_dataset, check_plan
+    from feedline.tools.recognise import is_data, recognise
 
-    report = checking.check(plan, overrides or (), task, workers)
+    if is_data(plan):
+        if overrides:
+            raise FeedlineError(f"--set changes a plan, but {plan} is data.")
+        report = check_dataset(recognise(plan, task), workers)
+    elif task:
+        raise FeedlineError(f"--task is for data, but {plan} is a plan, which names its own.")
+    else:
+        report = check_plan(load_plan(plan, overrides), workers)
     print(json.dumps(report.as_dict()) if as_json else report_text(report))
     if report.count("error"):
         raise Exit(1)
@@ -59,10 +69,9 @@ def bench(
     device: Device = None,
 ) -> None:
     """Time the loader and the model apart, and say which one to fix."""
-    from feedline.plan.plan import Plan
     from feedline.tools import bench as timing
 
-    found = timing.bench(Plan.load(plan, overrides or ()), stage, seconds, workers, cache, device)
+    found = timing.bench(load_plan(plan, overrides), stage, seconds, workers, cache, device)
     if as_json:
         print(json.dumps(asdict(found) | {"advice": found.advice}))
         return

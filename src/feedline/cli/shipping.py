@@ -18,7 +18,7 @@ TrustCode = Annotated[
     bool, Option("--trust-code", help="Let the model file import the code that it names.")
 ]
 Threshold = Annotated[
-    float | None, Option(min=0, max=1, help="A detector's lowest score. By default, 0.25.")
+    float | None, Option(min=0.001, max=1, help="A detector's lowest score. By default, 0.25.")
 ]
 
 

@@ -76,7 +76,7 @@ class Timings:
                 f"From the cache it is {self.cached / rate:.1f} times as fast, so later epochs "
                 "gain if --cache can hold the data."
             )
-        if best == max(self.loader):
+        if best == max(self.loader) > min(self.loader):
             lines.append("It was fastest on all cores, so more cores should help.")
         return lines
 

@@ -19,6 +19,7 @@ from feedline.models.file import Card
 from feedline.models.yolox.cells import cell_grid, corners
 from feedline.system.atomic import replacing
 from feedline.system.usercode import is_reference
+from feedline.tasks.classify import Classify
 from feedline.tasks.detect import Detect
 from feedline.tasks.task import normalisation
 from feedline.tools.saved_model import SavedModel
@@ -71,9 +72,9 @@ class _FromBytes(nn.Module):
 def export_onnx(model: SavedModel, out: Path, threshold: float | None = None) -> None:
     """`model` must be on the CPU. A detector leaves out the boxes that score under `threshold`."""
     detects = isinstance(model.module, yolox.YOLOX)
-    if not detects and model.data != "classify":
+    if not detects and not isinstance(model.task(), Classify):
         raise FeedlineError(
-            f"{model.file} is {model.card.model}, for {model.data}; only classifiers and YOLOX can "
+            f"{model.file} is {model.card.model}, for {model.card.task}; only classifiers and YOLOX can "
             "be exported. For any other, give feedline.load_model(...).module to torch.onnx.export."
         )
     if threshold is not None and not detects:
@@ -86,7 +87,7 @@ def export_onnx(model: SavedModel, out: Path, threshold: float | None = None) ->
         _trace(model, ["cell_boxes", "cell_scores"] if detects else ["scores"]),
         model.card,
     )
-    metadata = {"task": model.data, "classes": card.classes, "size": card.size}
+    metadata: dict[str, Any] = {"task": model.data, "classes": card.classes, "size": card.size}
     metadata["preprocessing"] = card.transforms
     if detects:
         metadata["threshold"] = threshold = Detect.threshold if threshold is None else threshold
@@ -101,7 +102,7 @@ def export_onnx(model: SavedModel, out: Path, threshold: float | None = None) ->
 def _trace(model: SavedModel, outputs: list[str]) -> Any:
     import onnx
 
-    module = _FromBytes(model.module).eval().to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+    module = _FromBytes(model.module).eval().to(memory_format=torch.contiguous_format)
     example = torch.zeros(2, 3, *model.card.size or (), dtype=torch.uint8)
     settings: dict[str, Any] = {"input_names": ["images"], "output_names": outputs}
     settings |= {"opset_version": OPSET, "verbose": False}
@@ -119,7 +120,7 @@ def _trace(model: SavedModel, outputs: list[str]) -> Any:
                     module, (example,), stream, dynamo=False, dynamic_axes=axes, **settings
                 )
                 graph = onnx.load_from_string(stream.getvalue())
-    except torch.onnx.errors.OnnxExporterError as error:
+    except RuntimeError as error:
         reason = str(error.__cause__ or error).strip().partition("\n")[0]
         raise FeedlineError(f"torch cannot export {model.card.model}: {reason}") from error
     for node in graph.graph.node:

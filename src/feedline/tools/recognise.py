@@ -12,6 +12,8 @@ from feedline.sources.source import Layout
 from feedline.sources.videos import Videos
 from feedline.system.yamlfile import read_yaml
 
+UNBALANCED = 10  #: data counts as such when its largest class is over this many times its smallest
+
 
 class Dataset(NamedTuple):
     """What can be told of a dataset without opening it."""

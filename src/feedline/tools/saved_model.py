@@ -112,7 +112,11 @@ def _code_folder(file: Path) -> Path:
 
 def _plan(card: Card, code: Path, transforms: list[Any]) -> Plan:
     """A plan of which only the validation is ever used."""
-    keys = {"task": card.task, "train": {"path": code, "name": "unused"}, "code": code}
+    keys: dict[str, Any] = {
+        "task": card.task,
+        "train": {"path": code, "name": "unused"},
+        "code": code,
+    }
     keys |= {"stages": {"epochs": 1}, "val_size": card.size, "val_transforms": transforms}
     done = resolved(Plan(**keys))
     height, width = done.validation.largest_size

@@ -1,11 +1,10 @@
 """Finding what is wrong with a plan or its data before a run does."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 
-from feedline.errors import FeedlineError, listing
+from feedline.errors import listing
 from feedline.loader.data import Data, open_data
 from feedline.loader.plan_feed import PlanFeed
 from feedline.plan.plan import Plan, resolved
@@ -16,25 +15,13 @@ from feedline.tools.check.contents import Split, class_findings, copies, describ
 from feedline.tools.check.findings import Finding, Report
 from feedline.tools.check.reading import Reading, read_all
 from feedline.tools.check.rehearsal import rehearse, stage_table
-from feedline.tools.recognise import Dataset, is_data, recognise
+from feedline.tools.recognise import Dataset
 
 UNOPENED = "sources that cannot be opened"
 
 
-def check(
-    path: Path, overrides: Sequence[str] = (), task: str | None = None, workers: int | None = None
-) -> Report:
-    """Check a plan, or all splits of a dataset."""
-    if is_data(path):
-        if overrides:
-            raise FeedlineError(f"--set changes a plan, but {path} is data.")
-        return _check_dataset(recognise(path, task), workers)
-    if task:
-        raise FeedlineError(f"--task is for data, but {path} is a plan, which names its own.")
-    return _check_plan(Plan.load(path, overrides), workers)
-
-
-def _check_plan(plan: Plan, workers: int | None) -> Report:
+def check_plan(plan: Plan, workers: int | None = None) -> Report:
+    """The data that the plan uses, and whether a run of it would get going."""
     done, data = resolved(plan), None
     report = Report(done.data)
     with report.catching(UNOPENED):
@@ -52,7 +39,8 @@ def _check_plan(plan: Plan, workers: int | None) -> Report:
     return report
 
 
-def _check_dataset(dataset: Dataset, workers: int | None) -> Report:
+def check_dataset(dataset: Dataset, workers: int | None = None) -> Report:
+    """All of its splits."""
     report, data = Report(dataset.task), Data()
     parts: list[tuple[str, Part]] = []
     names: list[str | None] = [*sorted(dataset.splits, key=lambda name: name != "train")] or [None]

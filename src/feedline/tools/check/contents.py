@@ -11,10 +11,9 @@ from feedline.errors import listing
 from feedline.sources.part import Part
 from feedline.tools.check.findings import Finding
 from feedline.tools.check.reading import Reading
-from feedline.tools.recognise import format_of
+from feedline.tools.recognise import UNBALANCED, format_of
 from feedline.transforms.affine import Size
 
-UNBALANCED = 10  # the largest class over the smallest
 TINY_SIDE, TINY_SHARE = 4, 0.1  # pixels in the model's input, and a share of all boxes
 
 

@@ -2,7 +2,7 @@
 
 import os
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from hashlib import sha256
 from itertools import accumulate
 from typing import Any, NamedTuple
@@ -12,17 +12,16 @@ from numpy.typing import NDArray
 
 from feedline.errors import BadRecordError, FeedlineError
 from feedline.loader.loader import Loader
-from feedline.media.frames import Frames
 from feedline.sources.part import Part
 from feedline.sources.record import Record
 from feedline.sources.scene_record import SceneRecord
 from feedline.sources.video_record import VideoRecord
 from feedline.tools.check.findings import Finding
 from feedline.tools.progress import progress_bar
+from feedline.tools.read_through import read_through
 from feedline.transforms.affine import Size
 
 IMAGES_PER_BATCH = 32
-FRAMES_PER_READ = 8
 PATIENCE = 6 * 3600  # seconds for one record, which may be a film
 
 
@@ -86,39 +85,12 @@ class _Records:
 
 
 def _read(record: Record | VideoRecord | SceneRecord, file: str) -> Reading:
-    if isinstance(record, Record):
-        digest = sha256(np.ascontiguousarray(record.image).data)
-        size = record.image.shape[:2]
-        digest.update(repr(size).encode())
-        if record.boxes is None or record.labels is None:
-            labels = [] if record.label is None else [record.label]
-            return Reading(file, digest.digest(), size, labels)
-        box_sizes = record.boxes[:, 2:] - record.boxes[:, :2]
-        return Reading(file, digest.digest(), size, record.labels.tolist(), box_sizes)
-    digest = sha256()
-    for camera in record.cameras if isinstance(record, SceneRecord) else [record]:
-        for chunk in _chunks(camera):
-            digest.update(camera.frames(chunk).data)
-    _read_attachments(record)
-    return Reading(file, digest.digest(), record.size, frames=len(record))
-
-
-def _read_attachments(record: VideoRecord | SceneRecord) -> None:
-    if isinstance(record, SceneRecord):
-        _ = record.extras
-    for chunk in _chunks(record):
-        if isinstance(record, SceneRecord):
-            for camera in record.cameras:
-                if camera.has_depth:
-                    camera.depth(chunk)
-            continue
-        if record.has_masks:
-            record.masks(chunk)
-        if record.has_flow:
-            record.flow(chunk, "forward")
-            record.flow(chunk, "backward")
-
-
-def _chunks(frames: Frames) -> Iterator[range]:
-    numbers = range(len(frames))
-    return (numbers[at : at + FRAMES_PER_READ] for at in numbers[::FRAMES_PER_READ])
+    if not isinstance(record, Record):
+        return Reading(file, read_through(record), record.size, frames=len(record))
+    size = record.image.shape[:2]
+    digest = sha256(repr(size).encode())
+    digest.update(np.ascontiguousarray(record.image).data)
+    if record.boxes is None or record.labels is None:
+        return Reading(file, digest.digest(), size, [] if record.label is None else [record.label])
+    box_sizes = record.boxes[:, 2:] - record.boxes[:, :2]
+    return Reading(file, digest.digest(), size, record.labels.tolist(), box_sizes)

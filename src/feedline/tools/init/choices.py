@@ -5,6 +5,7 @@ from math import ceil
 from typing import Any, NamedTuple
 
 from feedline.recipes.table import RECIPES
+from feedline.tasks.table import TASKS
 from feedline.tools.init.survey import Survey
 
 #: Keys of the plan, each with its value and a comment. Stages are lists of such.
@@ -22,6 +23,7 @@ class Choice(NamedTuple):
     batch_size: int
     stages: list[Commented]
     training: Commented
+    repeat: int = 1  #: of every source
 
 
 def classify(data: Survey, setting: Setting) -> Choice:
@@ -80,23 +82,25 @@ def detect(data: Survey, setting: Setting) -> Choice:
 
 
 def sequences(data: Survey, setting: Setting) -> Choice:
-    """A few videos or scenes make an epoch of one step, so the length is given in steps."""
+    """A video or scene gives many samples, so an epoch goes through a few of them many times."""
     defaults = RECIPES[data.task].defaults(None)
-    batch_size, steps = (8, 20_000) if setting.gpu else (4, 600)
+    batch_size, epoch_steps = (8, 1000) if setting.gpu else (4, 40)
+    repeat = ceil(epoch_steps * batch_size / data.records)
+    epochs = _clamp(16 * epoch_steps * batch_size // data.records, 4, 16)
     zoom = min(1, max(defaults.size) / max(data.size) / (1 if setting.gpu else 2))
     size, half = ([max(16, _multiple(side * z, 8)) for side in data.size] for z in (zoom, zoom / 2))
     stages: list[Commented] = [
         {
             "name": ("main", "small frames make most of the run quick"),
-            "steps": (steps * 3 // 4, ""),
+            "epochs": (epochs - epochs // 4, ""),
             "size": (half, "height and width"),
             "transforms": (defaults.transforms, ""),
         },
-        {"name": ("finish", ""), "steps": (steps // 4, ""), "size": (size, "")},
+        {"name": ("finish", ""), "epochs": (epochs // 4, ""), "size": (size, "")},
     ]
-    epochs = steps // ceil(data.records / batch_size)
-    every: Commented = {"val_every": (max(1, epochs // 10), "epochs")}
-    return Choice(batch_size, stages, _adamw(1e-3, {"warmup_steps": steps // 20}) | every)
+    name = TASKS[data.task]().defaults(None, batch_size)["model"]
+    model: Commented = {"model": (name, 'a small baseline; or your own, as "module:build"')}
+    return Choice(batch_size, stages, model | _adamw(3e-3), repeat)
 
 
 CHOICES: dict[str, Callable[[Survey, Setting], Choice]] = {
@@ -112,10 +116,10 @@ def _model(name: str, setting: Setting, others: str) -> Commented:
     return {"model": ({"name": name, "pretrained": setting.pretrained}, comment)}
 
 
-def _adamw(lr: float, warmup: dict[str, int] | None = None) -> Commented:
+def _adamw(lr: float) -> Commented:
     return {
         "optimizer": ({"name": "adamw", "lr": lr, "weight_decay": 0.05, "decay_biases": False}, ""),
-        "schedule": ({"name": "cosine", **(warmup or {"warmup_epochs": 1})}, ""),
+        "schedule": ({"name": "cosine", "warmup_epochs": 1}, ""),
     }
 
 

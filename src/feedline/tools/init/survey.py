@@ -11,11 +11,10 @@ from feedline.errors import BadRecordError, FeedlineError, listing
 from feedline.media.image import read_header
 from feedline.sources.layouts import open_split
 from feedline.sources.source import Layout
-from feedline.tools.recognise import Dataset, format_of, recognise
+from feedline.tools.recognise import UNBALANCED, Dataset, format_of, recognise
 from feedline.transforms.affine import Size
 
 SAMPLED_IMAGES, SAMPLED_SEQUENCES = 64, 3  # per source; a video's size costs a whole decode
-UNBALANCED = 10  # the largest class over the smallest
 
 
 class Entry(NamedTuple):
@@ -47,13 +46,12 @@ class Entry(NamedTuple):
 
     @property
     def summary(self) -> str:
-        kind, splits = self.source.kind, self.dataset.splits
-        words = [
-            f"{format_of(self.dataset.layout)} format",
-            f"{len(self.source):,} {kind if kind in ('videos', 'scenes') else 'images'}"
-            + (f" in {self.split}" if self.split else ""),
-        ]
-        if self.source.classes:
+        count, splits = len(self.source), self.dataset.splits
+        noun = {"videos": "video", "scenes": "scene"}.get(self.source.kind, "image")
+        amount = f"{count:,} {noun}{'s' if count > 1 else ''}"
+        words = [f"{format_of(self.dataset.layout)} format", amount]
+        words[-1] += f" in {self.split}" if self.split else ""
+        if len(self.source.classes) > 1:
             words.append(f"{len(self.source.classes):,} classes")
         if others := [split for split in splits if split != self.split]:
             words.append(f"also {listing(others)}")

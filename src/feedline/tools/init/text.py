@@ -20,7 +20,7 @@ def plan_text(data: Survey, choice: Choice, setting: Setting, folder: Path) -> s
     if data.classes:
         lines.append(_comment(f"Classes: {listing(data.classes, 12)}"))
     lines += _keys({"task": (data.task, ""), "batch_size": (choice.batch_size, "")})
-    lines += _entries("train", [_training_source(entry, folder) for entry in data.entries])
+    lines += _entries("train", [_source(entry, folder, choice.repeat) for entry in data.entries])
     if any("val" in entry.dataset.splits and not entry.has_val for entry in data.entries):
         val = [{"path": _path(e, folder), "name": e.name} for e in data.entries if e.has_val]
         lines += _keys({"val": (val, "so that no split that is trained on validates too")})
@@ -28,12 +28,14 @@ def plan_text(data: Survey, choice: Choice, setting: Setting, folder: Path) -> s
     return "\n".join([*lines, *_keys(choice.training), ""])
 
 
-def _training_source(entry: Entry, folder: Path) -> Commented:
+def _source(entry: Entry, folder: Path, repeat: int) -> Commented:
     keys: Commented = {"path": (_path(entry, folder), entry.summary)}
     if entry.name != Path(keys["path"][0]).name:
         keys["name"] = (entry.name, "")
     if entry.split not in (None, "train"):
         keys["split"] = (entry.split, "")
+    if repeat > 1:
+        keys["repeat"] = (repeat, "samples that an epoch takes of each record")
     if entry.holdout:
         keys["holdout"] = (entry.holdout, "kept for validation, for want of a split of its own")
     if entry.is_unbalanced:
@@ -47,7 +49,7 @@ def _path(entry: Entry, folder: Path) -> str:
     if path.parts[:2] != start.parts[:2]:
         return path.as_posix()
     relative = Path(os.path.relpath(path, start)).as_posix()
-    return f"./{relative}" if relative.startswith("~") else relative
+    return path.as_posix() if relative.startswith("~") else relative  # or it would mean home
 
 
 def _entries(key: str, entries: list[Commented]) -> Iterator[str]:

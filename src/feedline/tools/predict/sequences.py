@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from feedline.errors import BadRecordError, FeedlineError
-from feedline.media.picture import Store
 from feedline.plan.transform_list import name_and_settings
 from feedline.recipes.table import RECIPES
 from feedline.sources.layouts import find_layout, open_split
 from feedline.sources.part import Part
 from feedline.tasks.task import Task
 from feedline.tools.predict.result import Result, failure
+from feedline.tools.read_through import read_through
 from feedline.tools.saved_model import SavedModel
 
 log = logging.getLogger("feedline")
@@ -51,6 +51,6 @@ def predict_sequences(
                         yield Result({"file": file} | prediction, PurePath(name))
             for record in source if loader.skipped else ():
                 try:
-                    recipe.verify(record, Store())
+                    read_through(record)
                 except BadRecordError as error:
                     yield failure(error.file, error.reason)

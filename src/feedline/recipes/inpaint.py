@@ -101,7 +101,7 @@ class InpaintRecipe(SequenceRecipe):
         classes: int,
         **common: Any,
     ) -> InpaintBatch:
-        flows = {
+        flows: dict[str, Any] = {
             name: torch.from_numpy(array).movedim(-1, -3)
             for name, array in arrays.items()
             if name.startswith("flow")

@@ -29,7 +29,8 @@ class Sample(NamedTuple):
 
     record: Any
     part: Part
-    index: int  #: in `part`
+    #: In `part`.
+    index: int  # type: ignore[assignment]
     training: bool
     piece: int = 0  #: of a validation record that is served in pieces
 

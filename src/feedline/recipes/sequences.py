@@ -71,11 +71,12 @@ class SequenceRecipe(Recipe):
     def _render(self, view: View, rows: Rows) -> dict[str, NDArray[Any]]:
         reel: Reel = view.marks
         shape = (len(reel.choice.frames), *view.size)
-        done = {}
+        done: dict[str, NDArray[Any]] = {}
         if reel.edited:
             layers = _layers_of(reel.edited)
         else:
-            self.paint(reel, done.setdefault("frames", rows("frames", (*shape, 3), np.uint8)))
+            done["frames"] = rows("frames", (*shape, 3), np.uint8)
+            self.paint(reel, done["frames"])
             layers = self.layers(reel)
         for name, values in layers.items():
             if name in _WARPS:

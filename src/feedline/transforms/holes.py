@@ -18,7 +18,7 @@ ZOOM, TURN = 0.1, 0.2  #: the largest changes: a fraction, and radians
 SPEED = 2 / 432
 
 _STEPS = np.linspace(0, 1, 12, endpoint=False)[:, None]
-_BERNSTEIN = [1, 3, 3, 1] * _STEPS ** np.arange(4) * (1 - _STEPS) ** np.arange(3, -1, -1)
+_BERNSTEIN = np.array([1, 3, 3, 1]) * _STEPS ** np.arange(4) * (1 - _STEPS) ** np.arange(3, -1, -1)
 _SUBPIXEL_BITS = 4
 
 
@@ -64,9 +64,9 @@ class Holes:
         if view.marks.record.has_masks:
             return view
         moves = rng.random() < 0.5
-        waves = rng.uniform([[-1], [0.03], [0]], [[1], [0.2], [2 * np.pi]], (3, 4))
+        waves = rng.uniform([[-1.0], [0.03], [0.0]], [[1.0], [0.2], [2 * np.pi]], (3, 4))
         waves[0] *= moves
-        box, start, velocity = rng.uniform([[1 / 3], [0], [-1]], 1, (3, 2))
+        box, start, velocity = rng.uniform([[1 / 3], [0.0], [-1.0]], 1, (3, 2))
         return marked(view, holes=Blob(_outline(rng), box, start, velocity * moves, waves))
 
 

@@ -120,7 +120,8 @@ class Pool:
                 worker = min(self._workers, key=lambda worker: len(worker.jobs))
                 if step != steps[0] and len(worker.jobs) >= _MOST_JOBS:
                     return
-                self._jobs[step] = _Job(step, self.shelf, self.shelf and self.shelf.take())
+                slot = self.shelf.take() if self.shelf else None
+                self._jobs[step] = _Job(step, self.shelf, slot)
                 worker.send(self._jobs[step])
 
     def _start(self, number: int) -> _Worker:

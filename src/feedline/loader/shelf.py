@@ -61,7 +61,8 @@ class Shelf:
         lend = len(self._lent) < LENT
         self._lent.add(slot.start)
         weakref.finalize(memory, _release, slot.start, self._lent, self._free)
-        pickled = memory[parcel.pickled] if isinstance(parcel.pickled, slice) else parcel.pickled
+        where = parcel.pickled
+        pickled = memory.data[where] if isinstance(where, slice) else where
         arrays = [memory[place] if lend else memory[place].copy() for place in parcel.arrays]
         return pickle.loads(pickled, buffers=arrays)
 
@@ -129,7 +130,14 @@ class _Pickler(pickle.Pickler):
             tensor = tensor.contiguous()  # it has gaps or repeats
         data = tensor.as_strided([tensor.numel()], [1]).view(torch.uint8).numpy()
         form = (tensor.dtype, tuple(tensor.shape), tensor.stride(), type(value))
-        return _tensor, (pickle.PickleBuffer(data), *form), vars(value) or None, None, None, _adorn
+        return (
+            _tensor,
+            (pickle.PickleBuffer(data.data), *form),
+            vars(value) or None,
+            None,
+            None,
+            _adorn,
+        )
 
 
 def _is_plain(tensor: torch.Tensor) -> bool:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from feedline.errors import FeedlineError
-from feedline.media.image import Pixels, _to_rgb
+from feedline.media.image import Pixels, to_rgb
 from feedline.order.hashing import key_of
 from feedline.sources.record import Record
 from feedline.sources.source import Source
@@ -108,7 +108,7 @@ class Numbers(Sequence[str]):
 def as_pixels(image: Any, where: str) -> Pixels:
     """A Pillow image, a uint8 array [H, W, 3] or [H, W], or a uint8 tensor [C, H, W], as RGB."""
     if isinstance(image, Image.Image):
-        return np.array(_to_rgb(image))
+        return np.array(to_rgb(image))
     pixels = np.asarray(image)
     if pixels.ndim == 2:
         pixels = pixels[..., None]

@@ -79,6 +79,8 @@ class Affine(NamedTuple):
         """The smallest upright rectangle around the image of `rect`."""
         a, b, c, d, e, f = self
         x0, y0, x1, y1 = rect
+        if b == 0 and d == 0 and a > 0 and e > 0:
+            return a * x0 + c, e * y0 + f, a * x1 + c, e * y1 + f
         x = (a * (x0 + x1) + b * (y0 + y1)) / 2 + c
         y = (d * (x0 + x1) + e * (y0 + y1)) / 2 + f
         across = (abs(a) * (x1 - x0) + abs(b) * (y1 - y0)) / 2
@@ -93,24 +95,23 @@ def bounds(size: Size) -> Rect:
     return 0, 0, size[1], size[0]
 
 
+# These run several times per sample, where `min` and `max` would cost more than the arithmetic.
+
+
 def intersect(one: Rect, other: Rect) -> Rect:
     """The common part, which has x1 <= x0 or y1 <= y0 if there is none."""
-    return (
-        max(one[0], other[0]),
-        max(one[1], other[1]),
-        min(one[2], other[2]),
-        min(one[3], other[3]),
-    )
+    (a, b, c, d), (e, f, g, h) = one, other
+    return a if a > e else e, b if b > f else f, c if c < g else g, d if d < h else h
 
 
 def contains(outer: Rect, inner: Rect) -> bool:
     """To within rounding error."""
-    x0, y0, x1, y1 = inner
-    return max(outer[0] - x0, outer[1] - y0, x1 - outer[2], y1 - outer[3]) < 1e-6
+    (a, b, c, d), (e, f, g, h) = outer, inner
+    return a - e < 1e-6 and b - f < 1e-6 and g - c < 1e-6 and h - d < 1e-6
 
 
 def covered(rect: Rect, size: Size) -> tuple[int, int, int, int]:
     """The pixels of a canvas whose centres lie in `rect`."""
-    x0, y0, x1, y1 = intersect(rect, bounds(size))
+    x0, y0, x1, y1 = intersect(rect, (0, 0, size[1], size[0]))
     left, top = int(x0 + 0.5), int(y0 + 0.5)
-    return left, top, max(left, int(x1 + 0.5)), max(top, int(y1 + 0.5))
+    return left, top, int(x1 + 0.5) if x1 > x0 else left, int(y1 + 0.5) if y1 > y0 else top

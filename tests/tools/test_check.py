@@ -163,3 +163,12 @@ def test_what_is_neither_plan_nor_data_is_the_users_mistake(tmp_path):
         done = feedline("check", path)
         assert (done.status, done.out) == (2, "")
         assert str(path) in done.err
+
+
+@pytest.mark.parametrize(
+    ("name", "counts"), [("cones", [(48, 107), (16, 38)]), ("coco", [(12, 70), (15, 78)])]
+)
+def test_real_datasets_are_sound_and_have_their_known_counts(real_data, name, counts):
+    report = checked(real_data / name)
+    assert report["errors"] == 0
+    assert [(source["records"], source["boxes"]) for source in report["sources"]] == counts

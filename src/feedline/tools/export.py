@@ -18,7 +18,6 @@ from feedline.models import yolox
 from feedline.models.file import Card
 from feedline.models.yolox.cells import cell_grid, corners
 from feedline.system.atomic import replacing
-from feedline.system.usercode import is_reference
 from feedline.tasks.classify import Classify
 from feedline.tasks.detect import Detect
 from feedline.tasks.task import normalisation
@@ -27,6 +26,7 @@ from feedline.tools.saved_model import SavedModel
 OPSET = 18
 MOST, NMS_IOU = 300, 0.65  # as `yolox.detections` has them
 
+_CELLS = ["cell_boxes", "cell_scores"]
 # torch has no batched suppression to export, so this part is written in ONNX's own notation.
 _SUPPRESSION = """
 <ir_version: {ir}, opset_import: ["" : {opset}]>
@@ -74,8 +74,8 @@ def export_onnx(model: SavedModel, out: Path, threshold: float | None = None) ->
     detects = isinstance(model.module, yolox.YOLOX)
     if not detects and not isinstance(model.task(), Classify):
         raise FeedlineError(
-            f"{model.file} is {model.card.model}, for {model.card.task}; only classifiers and YOLOX can "
-            "be exported. For any other, give feedline.load_model(...).module to torch.onnx.export."
+            f"{model.file} is {model.card.model}, for {model.card.task}, but only classifiers and "
+            "YOLOX can be exported. Give feedline.load_model(...).module to torch.onnx.export."
         )
     if threshold is not None and not detects:
         raise FeedlineError(f"--threshold is for detectors, but {model.file} is a classifier.")
@@ -83,15 +83,16 @@ def export_onnx(model: SavedModel, out: Path, threshold: float | None = None) ->
         raise FeedlineError(f"--out is {out}, but must name a file that ends in .onnx.")
     if not (find_spec("onnx") and find_spec("onnxscript")):
         raise FeedlineError("Exporting to ONNX needs an extra: pip install 'feedline[onnx]'")
-    graph, card = (
-        _trace(model, ["cell_boxes", "cell_scores"] if detects else ["scores"]),
-        model.card,
-    )
+    card, module = model.card, _FromBytes(model.module).eval()
+    example = torch.zeros(2, 3, *card.size or (), dtype=torch.uint8)
     metadata: dict[str, Any] = {"task": model.data, "classes": card.classes, "size": card.size}
     metadata["preprocessing"] = card.transforms
-    if detects:
-        metadata["threshold"] = threshold = Detect.threshold if threshold is None else threshold
-        graph = _with_suppression(graph, card, threshold)
+    with _exporting(str(card.model)):
+        if detects:
+            metadata["threshold"] = threshold = Detect.threshold if threshold is None else threshold
+            graph = _with_suppression(_detector(module, example), card, threshold)
+        else:
+            graph = _classifier(module, example)
     for key, value in metadata.items():
         graph.metadata_props.add(key=key, value=json.dumps(value))
     graph.doc_string = "`images` is uint8 [batch, 3, height, width], RGB. The metadata is JSON."
@@ -99,33 +100,39 @@ def export_onnx(model: SavedModel, out: Path, threshold: float | None = None) ->
         stream.write(graph.SerializeToString())
 
 
-def _trace(model: SavedModel, outputs: list[str]) -> Any:
-    import onnx
-
-    module = _FromBytes(model.module).eval().to(memory_format=torch.contiguous_format)
-    example = torch.zeros(2, 3, *model.card.size or (), dtype=torch.uint8)
-    settings: dict[str, Any] = {"input_names": ["images"], "output_names": outputs}
-    settings |= {"opset_version": OPSET, "verbose": False}
-    try:
-        with _quietly():
-            if is_reference(str(model.card.model)):
-                # Tracing would silently fix the batch size in code that calls `len` on a tensor.
-                shapes = ({0: "batch"},)
-                program = torch.onnx.export(module, (example,), dynamic_shapes=shapes, **settings)
-                graph = program.model_proto  # type: ignore[union-attr]
-            else:  # tracing takes a YOLOX seconds, where `torch.export` takes a minute
-                axes = {name: {0: "batch"} for name in ("images", *outputs)}
-                stream: Any = io.BytesIO()
-                torch.onnx.export(
-                    module, (example,), stream, dynamo=False, dynamic_axes=axes, **settings
-                )
-                graph = onnx.load_from_string(stream.getvalue())
-    except RuntimeError as error:
-        reason = str(error.__cause__ or error).strip().partition("\n")[0]
-        raise FeedlineError(f"torch cannot export {model.card.model}: {reason}") from error
+def _classifier(module: nn.Module, example: Tensor) -> Any:
+    program = torch.onnx.export(
+        module.to(memory_format=torch.contiguous_format),
+        (example,),
+        input_names=["images"],
+        output_names=["scores"],
+        dynamic_shapes=({0: "batch"},),
+        opset_version=OPSET,
+        verbose=False,
+    )
+    assert program is not None
+    graph = program.model_proto
     for node in graph.graph.node:
         del node.metadata_props[:]  # stack traces, with this machine's paths in them
     return graph
+
+
+def _detector(module: nn.Module, example: Tensor) -> Any:
+    """By torch's older exporter, which is several times as quick on YOLOX's many layers."""
+    import onnx
+
+    stream: Any = io.BytesIO()
+    torch.onnx.export(
+        module,
+        (example,),
+        stream,
+        input_names=["images"],
+        output_names=_CELLS,
+        dynamic_axes={name: {0: "batch"} for name in ("images", *_CELLS)},
+        opset_version=OPSET,
+        dynamo=False,
+    )
+    return onnx.load_from_string(stream.getvalue())
 
 
 def _with_suppression(graph: Any, card: Card, threshold: float) -> Any:
@@ -137,12 +144,12 @@ def _with_suppression(graph: Any, card: Card, threshold: float) -> Any:
     text = _SUPPRESSION.format(
         ir=graph.ir_version, opset=OPSET, iou=NMS_IOU, threshold=f"{threshold:f}", **sizes
     )
-    joints = [(name, name) for name in ("cell_boxes", "cell_scores")]
+    joints = [(name, name) for name in _CELLS]
     return onnx.compose.merge_models(graph, onnx.parser.parse_model(text), joints)
 
 
 @contextlib.contextmanager
-def _quietly() -> Iterator[None]:
+def _exporting(name: str) -> Iterator[None]:
     """The exporter warns of its own internals, which the user can do nothing about."""
     logger = logging.getLogger("torch.onnx")
     level = logger.level
@@ -150,5 +157,8 @@ def _quietly() -> Iterator[None]:
     try:
         with warnings.catch_warnings(action="ignore"):
             yield
+    except RuntimeError as error:
+        reason = str(error.__cause__ or error).strip().partition("\n")[0]
+        raise FeedlineError(f"torch cannot export {name}: {reason}") from error
     finally:
         logger.setLevel(level)

@@ -43,8 +43,8 @@ def check_dataset(dataset: Dataset, workers: int | None = None) -> Report:
     """All of its splits."""
     report, data = Report(dataset.task), Data()
     parts: list[tuple[str, Part]] = []
-    names: list[str | None] = [*sorted(dataset.splits, key=lambda name: name != "train")] or [None]
-    for name in names:
+    names: list[str | None] = [*sorted(dataset.splits, key=lambda n: (n != "train", n != "val"))]
+    for name in names or [None]:
         if name == "trainval" and "train" in names:  # it only repeats two others
             continue
         with report.catching(UNOPENED):

@@ -107,7 +107,7 @@ def test_a_model_file_of_a_later_format_is_refused(tmp_path):
     [
         ({"name": "yolox-s"}, "not a model for the task classify"),
         ({"name": "test_resnet", "args": {"depth": 1}}, "does not take the args depth"),
-        ({"name": "test_resnet", "args": {"dynamic_img_size": 1}}, "dynamic_img_size"),
+        ({"name": "mixer_s32_224", "sizes": [(224, 224), (448, 448)]}, "takes only one size"),
         ({"name": "collections:UserDict"}, "must return an nn.Module"),
     ],
 )

@@ -9,6 +9,13 @@ def _no_report(monkeypatch):
     monkeypatch.setattr("feedline.report.page.Report.update", lambda self, final: None)
 
 
+@pytest.fixture(autouse=True)
+def _on_the_cpu(request, monkeypatch):
+    if not request.node.get_closest_marker("gpu"):
+        monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+        monkeypatch.setattr("torch.mps.is_available", lambda: False)
+
+
 @pytest.fixture(scope="session")
 def colours(tmp_path_factory):
     return write_colours(tmp_path_factory.mktemp("colours"))

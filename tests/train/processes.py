@@ -18,10 +18,12 @@ _PRELOADED = ["feedline.train.run", "torch._dynamo", "timm", "tests.train.parts"
 class Process:
     """Calls `work(*arguments)`, with its output in `log`. Otherwise like a `Popen`."""
 
-    def __init__(self, work, *arguments, log, environment=None):
-        context = multiprocessing.get_context("forkserver")
+    def __init__(self, work, *arguments, log, environment=None, on_gpu=False):
+        # CUDA does not survive a fork, and an import may have touched it.
+        context = multiprocessing.get_context("spawn" if on_gpu else "forkserver")
         context.set_forkserver_preload(_PRELOADED)
-        environment = {**os.environ, **(environment or {})}
+        hidden = {} if on_gpu else {"CUDA_VISIBLE_DEVICES": ""}
+        environment = {**os.environ, **hidden, **(environment or {})}
         self._process = context.Process(target=_enter, args=(work, arguments, log, environment))
         self._process.start()
         self.pid, self.log, self.kill = self._process.pid, log, self._process.kill
@@ -40,7 +42,7 @@ def command(*arguments):
     main()
 
 
-def start_ranks(count, work, *arguments, logs):
+def start_ranks(count, work, *arguments, logs, on_gpu=False):
     """As a launcher would."""
     shared = {"WORLD_SIZE": str(count), "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port())}
     return [
@@ -49,13 +51,14 @@ def start_ranks(count, work, *arguments, logs):
             *arguments,
             log=logs / f"rank{rank}.log",
             environment={**shared, "RANK": str(rank), "LOCAL_RANK": str(rank)},
+            on_gpu=on_gpu,
         )
         for rank in range(count)
     ]
 
 
-def run_ranks(count, work, *arguments, logs):
-    ranks = start_ranks(count, work, *arguments, logs=logs)
+def run_ranks(count, work, *arguments, **options):
+    ranks = start_ranks(count, work, *arguments, **options)
     statuses = [rank.wait() for rank in ranks]
     assert statuses == [0] * count, "\n".join(rank.log.read_text() for rank in ranks)
 

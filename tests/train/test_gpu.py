@@ -95,7 +95,7 @@ def test_two_ranks_share_a_gpu_through_gloo_and_equal_one(colours, tmp_path, mon
     model = {"name": f"{HERE}:build", "norm": True}
     keys = plan_keys(colours, model=model, sync_bn=True, precision="fp32")
     for count in (1, 2):
-        run_ranks(count, train_on_one_gpu, keys, tmp_path / str(count), logs=tmp_path)
+        run_ranks(count, train_on_one_gpu, keys, tmp_path / str(count), logs=tmp_path, on_gpu=True)
     torch.testing.assert_close(
         weights(tmp_path / "2"), weights(tmp_path / "1"), rtol=1e-3, atol=1e-4
     )

@@ -17,16 +17,19 @@ def build_timm(name: str, classes: int, pretrained: bool, args: dict[str, Any]) 
         near = difflib.get_close_matches(name.lower(), timm.list_models(), n=3)
         hint = f"did you mean {' or '.join(near)}?" if near else "timm.list_models() lists them."
         raise FeedlineError(f'timm has no model "{name}"; {hint}')
+    one_size = f"{name} takes only one size; give it to all stages and `val_size`."
     try:
         model = timm.create_model(name, pretrained=pretrained, num_classes=classes, **args)
     except TypeError as error:
+        if "dynamic_img_size" in str(error):
+            raise FeedlineError(one_size) from error
         raise FeedlineError(f"{name} does not take the args {listing(args)} ({error}).") from error
     except Exception as error:  # the hub's client raises errors of many kinds
         cure = " Without a network, give a file as `weights:`." if pretrained else ""
         reason = str(error).strip().partition("\n")[0]
         raise FeedlineError(f"timm could not build {name}: {reason}{cure}") from error
     if args.get("dynamic_img_size") and not getattr(model, "dynamic_img_size", False):
-        raise FeedlineError(f"{name} takes only one size; give it to all stages and `val_size`.")
+        raise FeedlineError(one_size)  # some models take any argument, and ignore it
     return model
 
 

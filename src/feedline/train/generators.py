@@ -21,8 +21,9 @@ def seed_step(key: int, device: torch.device) -> None:
 def forked_generators(device: torch.device) -> Iterator[None]:
     """Python's, NumPy's and torch's generators are afterwards as they were before."""
     python, numpy = random.getstate(), np.random.get_state()  # noqa: NPY002
+    devices = [] if device.type == "cpu" else [device]
     try:
-        with torch.random.fork_rng([] if device.type == "cpu" else [device]):
+        with torch.random.fork_rng(devices, device_type=device.type):
             yield
     finally:
         random.setstate(python)

@@ -1,0 +1,163 @@
+import json
+import os
+import re
+import select
+import shutil
+import sys
+
+import pytest
+
+from feedline.cli.plans import load_plan
+from tests.train.parts import HERE, lines, plan_keys, write_colours
+from tests.train.processes import Process, command
+
+
+@pytest.fixture(scope="module")
+def plan(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("plan")
+    write_colours(folder / "colours")
+    keys = plan_keys("colours", noisy=True, monitor="top5")  # which is 1 from the first epoch on
+    (folder / "plan.yaml").write_text(json.dumps(keys))
+    return folder / "plan.yaml"
+
+
+@pytest.fixture(scope="module")
+def run(plan):
+    """Trained by the command in a process of its own, with its output in `log`."""
+    out = plan.with_name("run")
+    process = Process(
+        command, "train", plan, "--out", out, "--workers=1", log=plan.with_name("log")
+    )
+    assert process.wait() == 0, process.log.read_text()
+    return out
+
+
+@pytest.fixture
+def feedline(capsys, monkeypatch):
+    def call(*arguments):
+        monkeypatch.setattr(sys, "argv", [])
+        with pytest.raises(SystemExit) as exit_:
+            command(arguments[0], "--workers=0", "--device=cpu", *arguments[1:])
+        return exit_.value.code, *capsys.readouterr()
+
+    return call
+
+
+def test_without_a_terminal_progress_is_plain_lines(run):
+    log = run.with_name("log").read_bytes().decode()
+    assert not {"\x1b", "\r"} & set(log)
+    assert re.search(r"finish epoch 3/4  loss [\d.]+  [\d,]+ images/s  data wait \d+%.* left", log)
+    assert "Stage finish begins at step 6. size: [12, 12]" in log
+    assert log.endswith(f"are in {run}\n")
+    assert (run / "report.html").is_file()
+
+
+def on_terminal(name, *arguments):
+    os.dup2(os.open(name, os.O_WRONLY), 2)
+    command(*arguments)
+
+
+def test_on_a_terminal_there_is_a_bar(plan, tmp_path):
+    ours, theirs = os.openpty()
+    arguments = [
+        "train",
+        plan,
+        "--out",
+        tmp_path / "run",
+        "--workers=0",
+        "--set=stages.0.epochs=9999",
+    ]
+    environment = {"TERM": "xterm", "COLUMNS": "100"}
+    process = Process(
+        on_terminal, os.ttyname(theirs), *arguments, log=tmp_path / "log", environment=environment
+    )
+    shown, bar = b"", r"main epoch \d+/10001 [^\n]*━[^\n]* loss .* images/s  data wait .* left"
+    try:
+        while not re.search(bar, shown.decode(errors="ignore")):
+            assert process.poll() is None, shown
+            if select.select([ours], [], [], 0.1)[0]:
+                shown += os.read(ours, 65536)
+    finally:
+        process.kill()
+        os.close(ours)
+        os.close(theirs)
+
+
+def test_eval_gives_the_figures_of_the_last_or_the_best_model(feedline, run):
+    for options, line in (([], lines(run, "val")[-1]), (["--best"], lines(run, "val")[0])):
+        status, out, _ = feedline("eval", run, "--json", *options)
+        figures = json.loads(out)
+        assert (status, len(figures)) == (0, 6)
+        assert figures == pytest.approx({name: line[name] for name in figures})
+    assert re.search(r"^samples +9$", feedline("eval", run)[1], re.MULTILINE)
+
+
+def test_eval_takes_other_data_that_lacks_a_class(feedline, plan, run, tmp_path, monkeypatch):
+    shutil.copytree(plan.with_name("colours") / "val", tmp_path / "all")
+    monkeypatch.chdir(tmp_path)
+    right = 0
+    for name in ("red", "green", "blue"):
+        shutil.copytree(f"all/{name}", f"only-{name}/{name}")
+        right += json.loads(feedline("eval", run, "--json", f"--data=only-{name}")[1])["accuracy"]
+    assert right / 3 == pytest.approx(lines(run, "val")[-1]["accuracy"])
+    out = feedline("eval", run, "--json", "--data", plan.with_name("colours"), "--split=train")[1]
+    assert json.loads(out)["samples"] == 21
+
+
+def test_paths_after_set_are_relative_to_the_working_directory(
+    feedline, plan, tmp_path, monkeypatch
+):
+    data = write_colours(tmp_path / "my data" / "é", val=1)
+    monkeypatch.chdir(tmp_path)
+    for override in (
+        f"train={data}", "train=my data/é", "train=[my data/é]", "train={path: my data/é}",
+        "train.0=my data/é", "train[0].path=./my data/é", "train.colours.path=my data/é",
+    ):  # fmt: skip
+        assert load_plan(plan, [override]).train[0].path == data
+    changed = load_plan(plan, ["model.weights=w.pt", "train.0.name=x"])
+    assert (changed.model.weights, changed.train[0].name) == (tmp_path / "w.pt", "x")
+    assert changed.train[0].path == plan.with_name("colours")
+    assert (
+        feedline("train", plan, "--set=train=my data/é", "--set=stages=[{steps: 1, size: 4}]")[0]
+        == 0
+    )
+    assert lines(tmp_path / "runs/plan")[-1]["samples"] == 3
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("train missing.yaml", "missing.yaml"),
+        ("train PLAN --set optimizer=adamv", "did you mean"),
+        ("train PLAN --set model=resnet188", 'timm has no model "resnet188"; did you mean'),
+        ("train PLAN --set model=[red]:x", "model"),
+        (f"train PLAN --set model={HERE}:build --set model.depth=1", "depth"),
+        ("train PLAN --set train=nowhere", "nowhere"),
+        ("train PLAN --set seed", "key=value"),
+        ("train PLAN --device gpu", '"gpu" is not a device'),
+        ("train PLAN --cache lots", "lots"),
+        ("train PLAN --out PLAN", "could not be written"),
+        ("train PLAN --out RUN --set seed=1", "seed was 0 and is now 1"),
+        ("eval .", "not a run's folder"),
+        ("eval RUN --split test", "--split goes with --data"),
+        ("eval RUN --data nowhere", "nowhere"),
+        ("demo --task clasify", 'did you mean "classify"'),
+    ],
+)
+def test_a_mistake_gives_one_message_and_status_2(
+    feedline, plan, run, tmp_path, monkeypatch, arguments, message
+):
+    monkeypatch.chdir(tmp_path)
+    words = [{"PLAN": plan, "RUN": run}.get(word, word) for word in arguments.split()]
+    status, out, error = feedline(*words)
+    assert (status, out, error.count("Error: ")) == (2, "", 1)
+    assert message in error
+    assert "Traceback" not in error
+
+
+def test_the_demo_learns_and_says_where_its_results_are(feedline, tmp_path):
+    status, out, _ = feedline("demo", "--out", tmp_path)
+    assert status == 0
+    assert str(tmp_path / "classify/run") in out
+    last = lines(tmp_path / "classify/run")[-1]
+    assert (last["stage"], last["accuracy"] > 0.7) == ("finish", True)

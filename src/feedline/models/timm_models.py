@@ -28,7 +28,8 @@ def build_timm(name: str, classes: int, pretrained: bool, args: dict[str, Any]) 
         cure = " Without a network, give a file as `weights:`." if pretrained else ""
         reason = str(error).strip().partition("\n")[0]
         raise FeedlineError(f"timm could not build {name}: {reason}{cure}") from error
-    if args.get("dynamic_img_size") and not getattr(model, "dynamic_img_size", False):
+    fixed = getattr(model, "pretrained_cfg", {}).get("fixed_input_size")
+    if fixed and args.get("dynamic_img_size") and not getattr(model, "dynamic_img_size", False):
         raise FeedlineError(one_size)  # some models take any argument, and ignore it
     return model
 

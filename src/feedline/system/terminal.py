@@ -55,7 +55,7 @@ def showing_the_log() -> Iterator[None]:
 
     log.addHandler(handler)
     log.setLevel(level or logging.INFO)
-    warnings.showwarning = show  # type: ignore[assignment]
+    warnings.showwarning = show
     try:
         yield
     finally:

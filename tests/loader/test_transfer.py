@@ -1,4 +1,6 @@
+import threading
 from dataclasses import dataclass
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -6,7 +8,8 @@ import torch
 from PIL import Image
 
 import feedline as fl
-from feedline.loader.transfer import find_device
+from feedline.loader.transfer import Transfer, find_device
+from feedline.system.memory import SharedBlock
 
 
 @dataclass(frozen=True)
@@ -67,3 +70,46 @@ def test_the_workers_buffers_are_pinned_so_that_no_host_copy_is_made(plan, monke
         devices = {batch.images.device.type for _ in range(8) for batch in loader}
     assert devices == {"cuda"}
     assert 4 not in copied
+
+
+@pytest.mark.parametrize(("local", "current", "index"), [(0, 2, 2), (1, 0, 1), (5, 0, 1)])
+def test_cuda_is_the_device_that_this_rank_has_set_or_else_its_own(
+    monkeypatch, local, current, index
+):
+    monkeypatch.setenv("LOCAL_RANK", str(local))
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 4)
+    monkeypatch.setattr(torch.cuda, "is_initialized", lambda: True)
+    monkeypatch.setattr(torch.cuda, "current_device", lambda: current)
+    assert find_device("cuda") == torch.device("cuda", index)
+    assert find_device("cuda:3") == torch.device("cuda", 3)
+
+
+@pytest.mark.parametrize("status", [0, 801])
+def test_a_shelf_is_offered_once_on_another_thread_and_unpinned_only_if_taken(monkeypatch, status):
+    threads, cudart = [], Mock()
+    cudart.cudaHostRegister = lambda *_: threads.append(threading.current_thread()) or status
+    monkeypatch.setattr(torch.cuda, "cudart", lambda: cudart)
+    monkeypatch.setattr(torch.cuda, "Stream", Mock())
+    monkeypatch.setattr(torch.cuda, "set_device", Mock())
+    transfer, block = Transfer(torch.device("cuda", 0)), SharedBlock(4096)
+    transfer.pin(block)
+    transfer.pin(block)
+    transfer.close()
+    assert [thread.is_alive() for thread in threads] == [False]
+    assert cudart.cudaHostUnregister.call_count == (status == 0)
+
+
+@pytest.mark.gpu
+def test_where_the_shelf_cannot_be_pinned_batches_still_arrive_and_kernels_run(plan, monkeypatch):
+    monkeypatch.setattr("feedline.loader.transfer._PORTABLE", 1 << 30)  # no such flag
+    with fl.Loader(plan, workers=2, device="cuda") as loader:
+        total = next(iter(loader)).images.sum().item()
+    assert total == fl.Loader(plan, workers=0).batch(0).images.sum()
+
+
+@pytest.mark.gpu
+def test_sparse_expanded_and_empty_tensors_arrive_too():
+    odd = [torch.eye(3).to_sparse(), torch.arange(3.0).expand(4, 3), torch.empty(0, 4)]
+    for before, after in zip(odd, Transfer(find_device("cuda"))(odd), strict=True):
+        assert after.is_cuda
+        assert torch.equal(after.to_dense().cpu(), before.to_dense())

@@ -1,6 +1,8 @@
 """Moving batches to a device without holding up the training step."""
 
+import logging
 from collections import deque
+from concurrent.futures import ThreadPoolExecutor
 from multiprocessing.util import Finalize
 from typing import Any
 
@@ -10,6 +12,10 @@ from feedline.errors import FeedlineError
 from feedline.recipes.batch import map_tensors
 from feedline.system.memory import SharedBlock
 from feedline.system.ranks import local_rank
+
+log = logging.getLogger("feedline")
+
+_PORTABLE = 1  # cudaHostRegisterPortable
 
 
 def find_device(name: str | torch.device | None) -> torch.device:
@@ -24,7 +30,10 @@ def find_device(name: str | torch.device | None) -> torch.device:
         count = torch.cuda.device_count()
         if (device.index or 0) >= count:
             raise FeedlineError(f'There is no device "{name}": torch finds {count} CUDA devices.')
-        return torch.device("cuda", local_rank() % count if device.index is None else device.index)
+        if device.index is None:
+            # Not every launcher sets LOCAL_RANK: under `mp.spawn`, ranks call `set_device`.
+            chosen = torch.cuda.is_initialized() and torch.cuda.current_device()
+            return torch.device("cuda", chosen or local_rank() % count)
     if device.type == "mps" and not torch.mps.is_available():
         raise FeedlineError('There is no device "mps" on this machine.')
     return device
@@ -47,9 +56,14 @@ class Transfer:
         self.close()
         self._pinned = block
         address = torch.frombuffer(block.buffer, dtype=torch.uint8).data_ptr()
-        with torch.cuda.device(self.device):
-            torch.cuda.check_error(torch.cuda.cudart().cudaHostRegister(address, block.size, 1))
-        self._unpin = Finalize(self, _unpin, (self._stream, address, block))
+        # CUDA keeps a failed call's error for the thread that made it, and torch, which offers no
+        # way to clear it, would raise it at that thread's next kernel.
+        with ThreadPoolExecutor(1) as thread:
+            status = thread.submit(_register, self.device, address, block.size).result()
+        if status:
+            log.info("Shared memory cannot be pinned (CUDA error %d); batches cost a copy.", status)
+        else:
+            self._unpin = Finalize(self, _unpin, (self._stream, address, block))
 
     def __call__(self, batch: Any) -> Any:
         if self._stream is None:
@@ -57,9 +71,14 @@ class Transfer:
         consumer = torch.cuda.current_stream(self.device)
 
         def copy(tensor: torch.Tensor) -> torch.Tensor:
-            if tensor.is_cpu and tensor.layout == torch.strided and not tensor.is_pinned():
-                tensor = tensor.pin_memory()
-            moved = tensor.to(self.device, non_blocking=True)
+            if not (tensor.is_cpu and tensor.layout == torch.strided):
+                # Sparse tensors have no `record_stream`, and a GPU's may still be in the making.
+                with torch.cuda.stream(consumer):
+                    return self._move(tensor)
+            if 0 in tensor.stride():  # `pin_memory` refuses an expanded tensor
+                tensor = tensor.contiguous()
+            pinned = tensor if tensor.is_pinned() else tensor.pin_memory()
+            moved = pinned.to(self.device, non_blocking=True)
             moved.record_stream(consumer)
             return moved
 
@@ -83,6 +102,12 @@ class Transfer:
 
     def _move(self, tensor: torch.Tensor) -> torch.Tensor:
         return tensor.to(self.device)
+
+
+def _register(device: torch.device, address: int, size: int) -> int:
+    """CUDA's status, which is 0 for success."""
+    torch.cuda.set_device(device)  # or else this thread would open a context on the first GPU
+    return int(torch.cuda.cudart().cudaHostRegister(address, size, _PORTABLE))
 
 
 def _unpin(stream: torch.cuda.Stream, address: int, block: SharedBlock) -> None:

@@ -73,6 +73,16 @@ def test_it_may_give_the_record_another_of_the_classes(tmp_path):
     assert loader_of(write_photos(tmp_path, a=1, b=1), stage).batch(0).labels.tolist() == [1] * 4
 
 
+@pytest.mark.parametrize("mixing", [[], ["mixup"]])
+@pytest.mark.parametrize("label", [2, -1, 0.5, "b"])
+def test_a_label_that_is_no_class_is_explained(tmp_path, label, mixing):
+    stage = {"epochs": 1, "transforms": [{f"{__name__}:relabel": {"label": label}}, *mixing]}
+    with pytest.raises(
+        fl.FeedlineError, match=rf"transform of yours, .*0\.jpg has label {label!r}"
+    ):
+        loader_of(write_photos(tmp_path, a=1, b=1), stage).batch(0)
+
+
 def test_its_module_is_found_beside_the_plan(tmp_path, monkeypatch):
     monkeypatch.setattr("sys.path", [])
     (tmp_path / "beside_the_plan.py").write_text("def f(record, rng):\n    return record")

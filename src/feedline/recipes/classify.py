@@ -1,5 +1,6 @@
 """The data side of classification."""
 
+import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -12,15 +13,12 @@ from feedline.errors import FeedlineError
 from feedline.media.picture import Store
 from feedline.recipes.batch import Batch
 from feedline.recipes.recipe import Defaults, Sample
-from feedline.recipes.stills import StillRecipe, picture_of
+from feedline.recipes.stills import StillRecipe, picture_of, require_classes
 from feedline.sources.record import Record
 from feedline.transforms.affine import Size
-from feedline.transforms.colour import ColorJitter, Hsv
-from feedline.transforms.erase import RandomErase
-from feedline.transforms.geometry import CenterCrop, Flip, Letterbox, RandomResizedCrop, Resize
+from feedline.transforms.geometry import CenterCrop
 from feedline.transforms.mixing import Cutmix, Label, Mixup
 from feedline.transforms.random_affine import RandomAffine
-from feedline.transforms.trivial_augment import TrivialAugment
 from feedline.transforms.view import Context, Transform, View
 
 
@@ -33,18 +31,10 @@ class ClassifyBatch(Batch):
 class ClassifyRecipe(StillRecipe):
     kind = "labels"
     transforms: ClassVar[Mapping[str, type]] = {
-        "resize": Resize,
-        "center_crop": CenterCrop,
-        "random_resized_crop": RandomResizedCrop,
-        "letterbox": Letterbox,
-        "flip": Flip,
+        **StillRecipe.transforms,
         "affine": RandomAffine,
         "mixup": Mixup,
         "cutmix": Cutmix,
-        "hsv": Hsv,
-        "color_jitter": ColorJitter,
-        "random_erase": RandomErase,
-        "trivial_augment": TrivialAugment,
     }
     fit = CenterCrop()
 
@@ -61,9 +51,14 @@ class ClassifyRecipe(StillRecipe):
         return {"label": marks.label}
 
     def changed_marks(self, record: Record, size: Size, before: View) -> Label:
-        if record.label is None or record.label == before.marks.label:
-            return before.marks
-        return Label.of(int(record.label))
+        try:
+            label = before.marks.label if record.label is None else operator.index(record.label)
+        except TypeError:
+            raise FeedlineError(
+                f"After a transform of yours, {record.id} has label {record.label!r}; it must be "
+                "a class's number."
+            ) from None
+        return before.marks if label == before.marks.label else Label.of(label)
 
     def collate(
         self,
@@ -73,6 +68,8 @@ class ClassifyRecipe(StillRecipe):
         classes: int,
         **common: Any,
     ) -> ClassifyBatch:
+        for id_, each in zip(common["ids"], marks, strict=True):
+            require_classes(id_, (label for label, _ in each.shares), classes)
         labels = targets = torch.from_numpy(np.array([each.label for each in marks], np.int64))
         if any(isinstance(transform, Mixup | Cutmix) for transform in transforms):
             shares = np.zeros((len(marks), classes), np.float32)

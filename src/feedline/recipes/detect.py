@@ -12,16 +12,13 @@ from feedline.errors import FeedlineError
 from feedline.media.picture import Store
 from feedline.recipes.batch import Batch
 from feedline.recipes.recipe import Defaults, Sample
-from feedline.recipes.stills import StillRecipe, picture_of
+from feedline.recipes.stills import StillRecipe, picture_of, require_classes
 from feedline.sources.boxes import BoxLayout, Truth
 from feedline.sources.record import Record
 from feedline.transforms.affine import IDENTITY, Size
 from feedline.transforms.boxes import Boxes, Original
-from feedline.transforms.colour import ColorJitter, Hsv
-from feedline.transforms.erase import RandomErase
-from feedline.transforms.geometry import CenterCrop, Flip, Letterbox, RandomResizedCrop, Resize
+from feedline.transforms.geometry import Letterbox
 from feedline.transforms.mosaic import Mosaic, MosaicAffine, MosaicMixup
-from feedline.transforms.trivial_augment import TrivialAugment
 from feedline.transforms.view import Context, Transform, View
 
 THINNEST = 1  #: pixels; a box with a side this short is not trained on
@@ -37,18 +34,10 @@ class DetectBatch(Batch):
 class DetectRecipe(StillRecipe):
     kind = "boxes"
     transforms: ClassVar[Mapping[str, type]] = {
-        "resize": Resize,
-        "center_crop": CenterCrop,
-        "random_resized_crop": RandomResizedCrop,
-        "letterbox": Letterbox,
-        "flip": Flip,
+        **StillRecipe.transforms,
         "affine": MosaicAffine,
         "mosaic": Mosaic,
         "mixup": MosaicMixup,
-        "hsv": Hsv,
-        "color_jitter": ColorJitter,
-        "random_erase": RandomErase,
-        "trivial_augment": TrivialAugment,
     }
     fit = Letterbox()
 
@@ -102,10 +91,7 @@ class DetectRecipe(StillRecipe):
     ) -> DetectBatch:
         kept = [each.larger_than(THINNEST) for each in marks]
         for id_, each in zip(common["ids"], kept, strict=True):
-            for label in set(each.labels.tolist()).difference(range(classes)):
-                raise FeedlineError(
-                    f"After a transform of yours, {id_} has label {label}, of {classes} classes."
-                )
+            require_classes(id_, each.labels.tolist(), classes)
         return DetectBatch(
             images=torch.from_numpy(arrays["images"]).movedim(-1, -3),
             boxes=[torch.from_numpy(each.boxes) for each in kept],

@@ -1,19 +1,37 @@
 """What the tasks on single images share."""
 
 from abc import abstractmethod
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import Any, ClassVar
 
 import numpy as np
 
+from feedline.errors import FeedlineError
 from feedline.media.picture import Decoded, ImageFile, Picture, Store
 from feedline.recipes.recipe import Recipe, Rows
 from feedline.sources.record import Record
 from feedline.sources.user_dataset import as_pixels
 from feedline.transforms.affine import Size
+from feedline.transforms.colour import ColorJitter, Hsv
+from feedline.transforms.erase import RandomErase
+from feedline.transforms.geometry import CenterCrop, Flip, Letterbox, RandomResizedCrop, Resize
+from feedline.transforms.trivial_augment import TrivialAugment
 from feedline.transforms.view import View
 
 
 class StillRecipe(Recipe):
+    transforms: ClassVar[Mapping[str, type]] = {
+        "resize": Resize,
+        "center_crop": CenterCrop,
+        "random_resized_crop": RandomResizedCrop,
+        "letterbox": Letterbox,
+        "flip": Flip,
+        "hsv": Hsv,
+        "color_jitter": ColorJitter,
+        "random_erase": RandomErase,
+        "trivial_augment": TrivialAugment,
+    }
+
     def verify(self, record: Record, store: Store) -> None:
         picture_of(record, store).verify()
 
@@ -39,3 +57,11 @@ class StillRecipe(Recipe):
 
 def picture_of(record: Record, store: Store) -> Picture:
     return ImageFile(record.file, store) if record.file else Decoded(record.image)
+
+
+def require_classes(id_: str, labels: Iterable[int], classes: int) -> None:
+    for label in labels:
+        if not 0 <= label < classes:
+            raise FeedlineError(
+                f"After a transform of yours, {id_} has label {label}, of {classes} classes."
+            )

@@ -62,6 +62,27 @@ def test_a_folder_of_images_is_recognised_by_its_labels(tmp_path, format, labels
         find_layout(tmp_path, kind=other)
 
 
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"images/a.jpg": None, "labels/.keep": ""},
+        {"images/a.jpg": None, "images/a.txt": ""},
+        {"train/images/a.jpg": None, "train/labels/other.txt": "0 .5 .5 .2 .2"},
+        ["images/a.jpg", "masks/a.png"],
+        ["images/cat/a.jpg", "images/dog/a.jpg"],
+    ],
+)
+def test_images_without_usable_labels_are_taken_for_neither_videos_nor_classes(tmp_path, files):
+    with pytest.raises(FeedlineError, match="images/, but no classes or boxes were found"):
+        open_source(write(tmp_path, files))
+    assert find_layout(tmp_path, kind="videos") is LAYOUTS["videos"]
+
+
+def test_frames_beside_their_masks_are_not_two_classes(tmp_path):
+    write(tmp_path, ["JPEGImages/bear/0.jpg", "Annotations/bear/0.png"])
+    assert list(open_source(tmp_path).ids) == ["JPEGImages/bear"]
+
+
 def test_format_overrides_recognition(tmp_path):
     write(tmp_path, FOLDERS | {"cat/a.txt": "0 .5 .5 .2 .2"})
     assert open_source(tmp_path).kind == "boxes"
@@ -86,3 +107,8 @@ def test_a_wrong_argument_names_the_cure(tmp_path, arguments, message):
 def test_an_absent_path_is_named(tmp_path):
     with pytest.raises(FeedlineError, match="gone does not exist"):
         open_source(tmp_path / "gone")
+
+
+def test_a_path_that_cannot_be_looked_at_is_named(tmp_path):
+    with pytest.raises(FeedlineError, match="xx cannot be opened: File name too long"):
+        open_source(tmp_path / ("x" * 300))

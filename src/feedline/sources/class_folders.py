@@ -17,6 +17,8 @@ from feedline.sources.listing import (
 from feedline.sources.packed import LabelLayout, pack_labels
 from feedline.sources.source import Note
 
+_MASK_FOLDERS = {"masks", "annotations", "labels"}
+
 
 class ClassFolders(LabelLayout):
     looks_like = "a folder of images per class, with or without train/ and val/ above them"
@@ -26,12 +28,7 @@ class ClassFolders(LabelLayout):
 
     @classmethod
     def recognises(cls, path: Path) -> bool:
-        """A lone images/ is not a class: its labels are somewhere else."""
-        return any(
-            folder.name.lower() not in IMAGE_FOLDERS and _has_images(folder)
-            for top in _splits(path).values() or [path]
-            for folder in subfolders(top)
-        )
+        return any(map(_holds_classes, _splits(path).values() or [path]))
 
     @classmethod
     def splits(cls, path: Path) -> list[str]:
@@ -44,6 +41,14 @@ def _splits(path: Path) -> dict[str, Path]:
     is_nested = any(_has_images(f) for split in splits.values() for f in subfolders(split))
     others = (folder for folder in subfolders(path) if folder not in splits.values())
     return splits if is_nested or not any(map(_has_images, others)) else {}
+
+
+def _holds_classes(top: Path) -> bool:
+    """An images/ is not a class if it is alone or beside masks/: its labels are somewhere else."""
+    names = {folder: folder.name.lower() for folder in subfolders(top)}
+    if IMAGE_FOLDERS.intersection(names.values()) and _MASK_FOLDERS.intersection(names.values()):
+        return False
+    return any(name not in IMAGE_FOLDERS and _has_images(f) for f, name in names.items())
 
 
 def _has_images(folder: Path, watch: Watch | None = None) -> bool:

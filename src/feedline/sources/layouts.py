@@ -9,10 +9,11 @@ from feedline.sources.class_folders import ClassFolders
 from feedline.sources.coco import Coco
 from feedline.sources.colmap import Colmap
 from feedline.sources.csv_table import CsvTable
-from feedline.sources.listing import split_name
+from feedline.sources.listing import glance, split_in, split_name, subfolders
 from feedline.sources.lyra import Lyra
 from feedline.sources.nerf import Nerf
 from feedline.sources.realestate import RealEstate
+from feedline.sources.sequences import VIDEO_SUFFIXES
 from feedline.sources.source import Kind, Layout
 from feedline.sources.videos import Videos
 from feedline.sources.voc import Voc
@@ -53,8 +54,12 @@ def find_layout(
     path: Path, format: str | None = None, kind: Kind | None = None
 ) -> type[Layout[Any]]:
     """The layout that `format` names, or else the first of this `kind` that fits the files."""
-    if not path.exists():
-        raise FeedlineError(f"{path} does not exist.")
+    try:
+        path.stat()
+    except FileNotFoundError:
+        raise FeedlineError(f"{path} does not exist.") from None
+    except OSError as error:
+        raise FeedlineError(f"{path} cannot be opened: {error.strerror}.") from error
     layouts = {name: each for name, each in LAYOUTS.items() if kind in (None, each.kind)}
     if format is not None:
         if format not in layouts:
@@ -63,10 +68,25 @@ def find_layout(
             )
         return layouts[format]
     for layout in layouts.values():
-        if layout.recognises(path):
-            return layout
+        if not layout.recognises(path):
+            continue
+        if layout is Videos and kind is None and (images := _images_folder(path)):
+            raise FeedlineError(
+                f"{path} has {images.relative_to(path)}/, but no classes or boxes were found for "
+                "it. Check that the labels are there, and named like their images. If its folders "
+                "are the classes, or it holds a video's frames, give it as the path."
+            )
+        return layout
     known = "".join(f"\n  {name}: {layout.looks_like}" for name, layout in layouts.items())
     raise FeedlineError(f"{path} is in none of the layouts that can be used here:{known}")
+
+
+def _images_folder(path: Path) -> Path | None:
+    """Any pictures can pass for frames, but those in images/ are stills that lack their labels."""
+    if any(glance(path, VIDEO_SUFFIXES)):
+        return None
+    tops = (path, *(folder for folder in subfolders(path) if split_in(folder.name)))
+    return next((f for top in tops for f in subfolders(top) if f.name.lower() == "images"), None)
 
 
 def open_split(

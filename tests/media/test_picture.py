@@ -63,3 +63,28 @@ def test_damage_below_the_region_is_found_even_if_the_file_was_sound_before(phot
             ImageFile(str(photo), shared).pixels(1, top)
         with pytest.raises(BadRecordError, match="cut short"):
             ImageFile(str(photo), shared).verify()
+
+
+def test_verifying_a_file_takes_no_room_in_the_cache(photo):
+    shared = store(cache=True)
+    ImageFile(str(photo), shared).verify()
+    assert not np.frombuffer(shared.cache.block.buffer, np.uint8).any()
+
+
+@pytest.mark.parametrize("progressive", [False, True])
+def test_verifying_finds_the_same_files_bad_as_decoding_at_any_scale(photo, progressive):
+    def is_bad(work, *arguments):
+        try:
+            work(ImageFile(str(photo), Store()), *arguments)
+        except BadRecordError:
+            return True
+        return False
+
+    Image.open(photo).copy().save(photo, progressive=progressive)
+    data, verdicts = photo.read_bytes(), set()
+    for at in range(700, len(data), 197):
+        for damaged in (data[:at], data[:at] + b"\x5a\x33" + data[at + 2 :]):
+            photo.write_bytes(damaged)
+            decodes = (is_bad(ImageFile.pixels, scale, top) for scale in (1, 2, 4, 8))
+            verdicts.add((is_bad(ImageFile.verify), *decodes))
+    assert verdicts == {(True,) * 5, (False,) * 5}

@@ -109,19 +109,20 @@ class ImageFile:
         keep = cache and cache.has_room(3 * self.header.height * self.header.width // scale**2)
         if self._is_sound and self.reducible and not keep:
             return image.decode(self._bytes(), self._file, scale, region())
-        return self._decode(scale)
+        pixels = self._decode(scale)
+        if cache:
+            cache.put(fold(self._key, scale), pixels)
+        return pixels
 
     def verify(self) -> None:
         if not self._is_sound:
-            self._decode(1)
+            self._decode(8 if self.reducible else 1)  # any scale reads every byte
 
     def _decode(self, scale: int) -> Pixels:
         pixels = np.ascontiguousarray(image.decode(self._bytes(), self._file, scale))
         self._is_sound = True
         if self._store.sound:
             self._store.sound.put(self._key, self.header, self.reducible)
-        if self._store.cache:
-            self._store.cache.put(fold(self._key, scale), pixels)
         return pixels
 
     def _inspect(self) -> tuple[ImageHeader, bool]:

@@ -202,3 +202,8 @@ class Stream(IterableDataset):
 def test_mistakes_are_explained(data, settings, message):
     with pytest.raises(fl.FeedlineError, match=message):
         fl.Loader(data, **settings)
+
+
+def test_a_validation_batch_that_does_not_reach_this_rank_is_none():
+    loader = fl.Loader(range(5), split="val", batch_size=4, rank=1, world_size=2, workers=0)
+    assert (loader.batch(0).tolist(), loader.batch(1), loader.ids(1)) == ([2, 3], None, [])

@@ -62,11 +62,8 @@ def open_data(plan: Plan) -> Data:
             for old in sorted(keys.rename.keys() - set(source.classes)):
                 choices = suggest(old, source.classes, "classes")
                 raise FeedlineError(f'rename names "{old}", which is not a class; {choices}')
-            data.classes += [
-                name
-                for name in dict.fromkeys(_renamed(source, keys))
-                if name and name not in data.classes
-            ]
+            joined = dict.fromkeys([*data.classes, *_renamed(source, keys)])
+            data.classes = [name for name in joined if name is not None]
             part = _part(keys.title, source, keys, data.classes)
             if keys.balance and part.labels is None:
                 raise FeedlineError("`balance` needs a source with one class per record.")

@@ -57,6 +57,8 @@ class DatasetFeed(Feed):
             self.stream = ValidationStream([source.length for source in self.sources], batch_size)
 
     def make(self, step: int, draws: Sequence[Draw], desk: Desk) -> Made:
+        if not draws:  # the last validation batch may not reach every rank
+            return Made(None)
         items = []
         with own_generators():
             for draw in draws:

@@ -39,7 +39,7 @@ class Bad(NamedTuple):
 
 
 class Made(NamedTuple):
-    batch: Any  #: None if every record of a validation batch was bad
+    batch: Any  #: None if a rank's validation batch has no sound record
     bad: Sequence[Bad] = ()
 
 

@@ -22,7 +22,7 @@ from feedline.loader.shelf import Packer, Parcel, Slot
 from feedline.order.stream import Draw
 from feedline.system.memory import SharedBlock
 from feedline.system.seeding import own_generators
-from feedline.system.signals import STOP_SIGNALS
+from feedline.system.signals import ignore_stop_signals
 
 #: A worker's words on the board: how many things it has begun, and the record in hand.
 BEGUN, SOURCE, RECORD = range(3)
@@ -123,8 +123,7 @@ class _Shelves:
 def _settle_in(orders: Orders) -> None:
     gc.freeze()  # collecting inherited objects would copy their pages, or free the parent's tensors
     # Schedulers and Ctrl-C signal every process at once. The parent decides when workers go.
-    for number in STOP_SIGNALS:
-        signal.signal(number, signal.SIG_IGN)
+    ignore_stop_signals()
     threading.Thread(target=_die_with, args=(orders.parent,), daemon=True).start()
     cv2.setNumThreads(0)  # 1 would wait for the parent's threads, which a fork does not have
     if sys.platform != "linux":

@@ -71,9 +71,7 @@ def parse_yaml(text: str | bytes, origin: str) -> Any:
         ) from None
     except RecursionError:
         raise FeedlineError(f"{origin} is nested too deeply, or contains itself.") from None
-    except (
-        Exception
-    ) as error:  # a value that does not suit its tag, as in `!!int x`, raises anything
+    except Exception as error:  # a value that does not suit its tag, `!!int x`, raises anything
         raise FeedlineError(f"{origin}: {error}.") from None
 
 

@@ -125,7 +125,7 @@ def test_plain_data_resumes_at_an_epochs_start(tmp_path):
     [
         ({"seed": 1}, "seed was 0 and is now 1"),
         ({"batch_size": 8}, r"stages\[0\].batch_size was 7 and is now 8"),
-        ({"stages": [{"epochs": 2, "size": 8}] * 2}, r"stages\[0\].transforms"),
+        ({"stages": [{"epochs": 2, "size": 8, "transforms": []}] * 2}, r"stages\[0\].transforms"),
         ({"task": "classify"}, "The task changed from .*Watched to classify"),
         ({"model": f"{HERE}:twin"}, "The model changed from .*build to .*twin"),
         ({"model": {"name": f"{HERE}:build", "norm": True}}, "model's `args` changed"),

@@ -104,6 +104,11 @@ def test_a_wrong_argument_names_the_cure(tmp_path, arguments, message):
         open_source(write(tmp_path, FOLDERS), **arguments)
 
 
+def test_a_dataset_opens_whole_from_one_of_its_own_folders(tmp_path, monkeypatch):
+    monkeypatch.chdir(write(tmp_path, FOLDERS) / "cat")
+    assert list(open_source("..").ids) == list(FOLDERS)
+
+
 def test_an_absent_path_is_named(tmp_path):
     with pytest.raises(FeedlineError, match="gone does not exist"):
         open_source(tmp_path / "gone")

@@ -19,6 +19,7 @@ from pydantic import (
 )
 
 from feedline.errors import suggest
+from feedline.sources.listing import absolute
 from feedline.transforms.settings import NonNegative, Positive
 
 
@@ -75,10 +76,7 @@ def _name(value: Any) -> Any:
 
 
 def _absolute(path: Path, info: ValidationInfo) -> Path:
-    folder = (info.context or {}).get("folder", Path.cwd())
-    path = folder / os.path.expanduser(path)  # noqa: PTH111  (Path's own raises on "~nobody")
-    # Links are left as they are unless a ".." has to be followed through them.
-    return path.resolve() if ".." in path.parts else path
+    return absolute(path, (info.context or {}).get("folder"))
 
 
 def yes_or_no(value: Any) -> Any:

@@ -9,7 +9,7 @@ from feedline.sources.class_folders import ClassFolders
 from feedline.sources.coco import Coco
 from feedline.sources.colmap import Colmap
 from feedline.sources.csv_table import CsvTable
-from feedline.sources.listing import glance, split_in, split_name, subfolders
+from feedline.sources.listing import absolute, glance, split_in, split_name, subfolders
 from feedline.sources.lyra import Lyra
 from feedline.sources.nerf import Nerf
 from feedline.sources.realestate import RealEstate
@@ -46,7 +46,7 @@ def open_source(
     The layout is recognised from the files unless `format` names it. Without `split`, a dataset
     that has splits gives its training split, and any other is taken whole.
     """
-    path = Path(path).expanduser().absolute()
+    path = absolute(path)
     return open_split(find_layout(path, format), path, split, "train", options)
 
 

@@ -28,6 +28,13 @@ def clean_name(name: str) -> str:
     return unicodedata.normalize("NFC", name)
 
 
+def absolute(path: str | os.PathLike[str], folder: Path | None = None) -> Path:
+    """`path` as seen from `folder`. Links stay, unless a ".." has to be followed through them."""
+    # Not `Path.expanduser`, which raises on "~nobody".
+    whole = (folder or Path.cwd()) / os.path.expanduser(path)  # noqa: PTH111
+    return whole.resolve() if ".." in whole.parts else whole
+
+
 def split_name(name: str) -> str:
     """`train`, `val` or `test` for their usual spellings, and any other name as it is."""
     return next((split for split, names in SPLITS.items() if name.lower() in names), name)

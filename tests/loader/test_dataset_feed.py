@@ -207,3 +207,9 @@ def test_mistakes_are_explained(data, settings, message):
 def test_a_validation_batch_that_does_not_reach_this_rank_is_none():
     loader = fl.Loader(range(5), split="val", batch_size=4, rank=1, world_size=2, workers=0)
     assert (loader.batch(0).tolist(), loader.batch(1), loader.ids(1)) == ([2, 3], None, [])
+
+
+@pytest.mark.parametrize("data", [{"a": "data/a"}, {"a": ("data/a", 3)}, {"task": "classify"}])
+def test_a_path_or_a_plans_keys_are_not_served_letter_by_letter(data):
+    with pytest.raises(fl.FeedlineError, match=r"is text, not a dataset.*fl\.Plan"):
+        fl.Loader(data)

@@ -20,7 +20,7 @@ def test_sizes_are_read_as_people_write_them(amount, nbytes):
     assert parse_bytes(amount) == nbytes
 
 
-@pytest.mark.parametrize("amount", ["lots", -1, "50%", True])
+@pytest.mark.parametrize("amount", ["lots", -1, "50%", True, "8", 0.5])
 def test_other_sizes_are_refused(amount):
     with pytest.raises(fl.FeedlineError, match="8GB"):
         parse_bytes(amount)

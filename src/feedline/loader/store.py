@@ -19,7 +19,7 @@ def parse_bytes(amount: str | float | None) -> int | None:
     found = re.fullmatch(
         r"(\d+\.?\d*(?:e\+?\d+)?)\s*(?:([kmgt])(i?))?b?", str(amount).strip().lower()
     )
-    if not found:
+    if not found or (not found[2] and 0 < float(found[1]) < 1024):  # 8 is not meant as bytes
         raise FeedlineError(
             f'cache is "{amount}", but must be a size such as "8GB", or 0 for none.'
         )

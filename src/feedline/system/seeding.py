@@ -73,6 +73,10 @@ class SeededDataset:
     def __init__(self, dataset: Any) -> None:
         from torch.utils.data import IterableDataset
 
+        if isinstance(dataset, str):  # which has a length and items too
+            raise FeedlineError(
+                f'"{dataset}" is text, not a dataset. For files, give the loader an `fl.Plan`.'
+            )
         indexed = hasattr(dataset, "__len__") and hasattr(dataset, "__getitem__")
         if not indexed or isinstance(dataset, IterableDataset | type):
             raise FeedlineError(

@@ -2,6 +2,7 @@ import json
 import shutil
 
 import pytest
+import torch
 
 import feedline as fl
 from tests.loader.tiny_plans import assert_make_up, loader_of, write_photos
@@ -108,3 +109,12 @@ def test_what_is_no_state_of_this_kind_is_refused(pets, state):
     validation.load_state_dict(validation.state_dict())
     with pytest.raises(fl.FeedlineError, match="cannot share a state"):
         validation.load_state_dict(state)
+
+
+def test_flags_that_are_tensors_count_by_their_numbers():
+    def loader(weight):
+        return fl.Loader(range(4), stages=[{"epochs": 2, "flags": {"w": torch.tensor([weight])}}])
+
+    loader(1).load_state_dict(json.loads(json.dumps(loader(1).state_dict())))
+    with pytest.raises(fl.FeedlineError, match=r"flags was {w: \[1\]} and is now {w: \[2\]}"):
+        loader(2).load_state_dict(loader(1).state_dict())

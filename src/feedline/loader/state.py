@@ -74,7 +74,12 @@ def _describe(feed: Feed, step: int) -> dict[str, Any]:
         **sources,
         **stages,
     }
-    return json.loads(json.dumps(description, default=lambda value: type(value).__name__))
+    return json.loads(json.dumps(description, default=_plain))
+
+
+def _plain(value: Any) -> Any:
+    """An array's or a tensor's numbers. Other objects have no form that lasts between runs."""
+    return value.tolist() if hasattr(value, "tolist") else type(value).__name__
 
 
 def _differences(old: Any, new: Any, where: str) -> Iterator[str]:

@@ -213,3 +213,15 @@ def test_a_validation_batch_that_does_not_reach_this_rank_is_none():
 def test_a_path_or_a_plans_keys_are_not_served_letter_by_letter(data):
     with pytest.raises(fl.FeedlineError, match=r"is text, not a dataset.*fl\.Plan"):
         fl.Loader(data)
+
+
+def test_stages_are_written_as_in_a_plan():
+    name = "e\u0301te\u0301"  # as macOS spells it
+    loader = fl.Loader({name: range(4)}, batch_size=2, stages={"epochs": 3, "mix": {name: 1}})
+    assert loader.steps == 6
+
+
+@pytest.mark.parametrize("argument", ["stages", "collate_fn", "device"])
+def test_an_argument_of_the_wrong_kind_is_named(argument):
+    with pytest.raises(fl.FeedlineError, match=argument):
+        fl.Loader(range(4), **{argument: 0.5})

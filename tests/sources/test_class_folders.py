@@ -60,3 +60,8 @@ def test_an_image_outside_the_classes_is_reported(tmp_path):
 def test_a_new_image_is_noticed(tmp_path):
     assert len(open_source(settle(write(tmp_path, ["cat/deep/a.jpg"])))) == 1
     assert len(open_source(settle(write(tmp_path, ["cat/deep/b.jpg"])))) == 2
+
+
+def test_unsorted_validation_images_are_told_the_way_round(tmp_path):
+    with pytest.raises(FeedlineError, match=r"val has no class folders.*`val: \[\]`"):
+        open_source(write(tmp_path, ["train/cat/a.jpg", "val/a.jpg"]), "val")

@@ -94,6 +94,7 @@ def test_format_overrides_recognition(tmp_path):
     [
         ({"format": "yollo"}, 'did you mean "yolo"'),
         ({"split": "val"}, "has no splits"),
+        ({"split": 2024}, 'has no split "2024"'),
         ({"columns": ["a", "b"]}, '"columns" does not apply'),
         ({"format": "coco"}, "no annotation file"),
         ({"format": "voc"}, "has no images"),

@@ -14,6 +14,7 @@ from feedline.order.passes import Passes
 from feedline.order.stream import Draw, ValidationStream
 from feedline.plan.messages import at
 from feedline.plan.stage import Portion, StageKeys, inherit
+from feedline.sources.listing import clean_name
 from feedline.system.seeding import SeededDataset, own_generators
 from feedline.transforms.settings import Positive
 
@@ -30,6 +31,8 @@ class DatasetFeed(Feed):
         stages: Sequence[Any] | None,
         collate: Callable[[list[Any]], Any] | None,
     ) -> None:
+        if not (collate is None or callable(collate)):
+            raise FeedlineError(f"collate_fn is {collate!r}, but must be a function.")
         self.seed = seed
         self._collate = collate
         self._datasets: list[SeededDataset] = []
@@ -42,7 +45,7 @@ class DatasetFeed(Feed):
                 if not len(dataset):
                     raise FeedlineError("it is empty.")
                 repeat = TypeAdapter(Positive).validate_python(repeat)
-                self.sources.append(Portion(str(name), len(dataset), repeat))
+                self.sources.append(Portion(clean_name(str(name)), len(dataset), repeat))
         if not self.sources:
             raise FeedlineError("The loader was given no dataset.")
         classes = getattr(self._datasets[0].dataset, "classes", None)
@@ -88,7 +91,7 @@ def _stage_keys(stages: Sequence[Any] | None) -> list[StageKeys]:
     if not stages:
         return [StageKeys.model_construct()]  # without a length, and so endless
     checked = []
-    for number, stage in enumerate(stages):
+    for number, stage in enumerate(stages if isinstance(stages, list | tuple) else [stages]):
         with at(f"stages[{number}]"):
             checked.append(StageKeys.model_validate(stage))
             if checked[-1].size or checked[-1].transforms:

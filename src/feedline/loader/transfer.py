@@ -24,7 +24,7 @@ def find_device(name: str | torch.device | None) -> torch.device:
         name = "cuda" if torch.cuda.is_available() else "mps" if torch.mps.is_available() else "cpu"
     try:
         device = torch.device(name)
-    except RuntimeError:
+    except (RuntimeError, TypeError):
         raise FeedlineError(f'"{name}" is not a device; use cpu, cuda, cuda:1 or mps.') from None
     if device.type == "cuda":
         count = torch.cuda.device_count()

@@ -67,7 +67,10 @@ def _scan(path: Path, split: str | None, watch: Watch) -> Index:
         else:
             notes.append(Note("images outside any class folder left out", str(folder / file)))
     if not class_of:
-        raise FeedlineError(f"{folder} has no class folders with images in them.")
+        cure = " Sort its images into them, or set `val: []` and a `holdout`."
+        raise FeedlineError(
+            f"{folder} has no class folders with images in them.{cure if split == 'val' else ''}"
+        )
     if split not in (None, "train") and "train" in splits:
         watch(splits["train"])
         known = [clean_name(f.name) for f in subfolders(splits["train"]) if _has_images(f, watch)]

@@ -98,7 +98,7 @@ def open_split(
     splits = layout.splits(path)
     if split is None and not splits:
         return layout(path, None, **options)
-    wanted = split_name(split or default)
+    wanted = split_name(str(split or default))
     if wanted in splits:
         return layout(path, wanted, **options)
     if not splits:

@@ -35,7 +35,7 @@ class Decoded:
 
     def __init__(self, pixels: Pixels) -> None:
         self._pixels = pixels
-        self.header = ImageHeader(*pixels.shape[:2], orientation=1)
+        self.header = ImageHeader(pixels.shape[0], pixels.shape[1], orientation=1)
 
     def pixels(self, scale: int, region: Callable[[], Region]) -> Pixels:
         return self._pixels

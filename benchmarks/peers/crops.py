@@ -1,6 +1,6 @@
 """A random resized crop to 224 px and a flip, antialiased, as uint8, by each peer's fastest way.
 
-All of them leave pixels interleaved, as decoded, and hand over a channels-last view.
+Each hands over its pixels in the memory format that its resize leaves them in.
 """
 
 import math
@@ -35,7 +35,7 @@ def random_window(width: int, height: int) -> tuple[int, int, int, int]:
 
 
 class Photos:
-    """Class folders as a map-style dataset of (uint8 [224, 224, 3], label)."""
+    """Class folders as a map-style dataset of (uint8 crop, label)."""
 
     def __init__(self, root: str | Path, length: int | None = None) -> None:
         self.files = photos(root)
@@ -71,15 +71,15 @@ class PillowPhotos(Photos):
 
 class TorchvisionPhotos(Photos):
     def __init__(self, root: str | Path) -> None:
-        from torchvision.io import decode_image
+        from torchvision.io import decode_jpeg, read_file
         from torchvision.transforms import v2
 
         super().__init__(root)
-        self.decode = decode_image
+        self.read, self.decode = read_file, decode_jpeg
         self.transform = v2.Compose([v2.RandomResizedCrop(SIDE), v2.RandomHorizontalFlip()])
 
     def crop(self, file: Path) -> torch.Tensor:
-        return self.transform(self.decode(str(file), mode="RGB")).permute(1, 2, 0)
+        return self.transform(self.decode(self.read(str(file)), mode="RGB"))
 
 
 def feed_of(batches: Any) -> Feed:
@@ -92,7 +92,8 @@ def pillow(root: str, batch_size: int) -> Feed:
 
 
 def torchvision(root: str, batch_size: int) -> Feed:
-    return feed_of(endless(TorchvisionPhotos(root), batch_size))
+    batches = endless(TorchvisionPhotos(root), batch_size)
+    return delivered((images for images, _ in batches), (SIDE, SIDE))
 
 
 def dali(root: str, batch_size: int) -> Feed:
@@ -106,8 +107,10 @@ def dali(root: str, batch_size: int) -> Feed:
         images = fn.decoders.image_random_crop(  # decodes only the crop's region
             files, device="cpu", random_area=AREA, random_aspect_ratio=ASPECT
         )
-        images = fn.resize(images, size=(SIDE, SIDE), interp_type=types.INTERP_LINEAR)
-        return fn.flip(images, horizontal=fn.random.coin_flip()), labels
+        images = fn.resize_crop_mirror(  # quicker than a resize and then a flip
+            images, size=(SIDE, SIDE), mirror=fn.random.coin_flip(), interp_type=types.INTERP_LINEAR
+        )
+        return images, labels
 
     def batches() -> Iterator[list[torch.Tensor]]:
         pipeline = crops()

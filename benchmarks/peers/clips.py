@@ -32,8 +32,8 @@ class Clips:
         decoder = self.decoders[index]
         start = random.randint(0, len(decoder) - FRAMES)
         frames = decoder.get_frames_in_range(start, start + FRAMES).data
-        return resize(frames, list(SIZE)).permute(0, 2, 3, 1)
+        return resize(frames, list(SIZE))
 
 
 def torchcodec(root: str, batch_size: int) -> Feed:
-    return delivered((clips.movedim(-1, 2) for clips in endless(Clips(root), batch_size)), SIZE)
+    return delivered(endless(Clips(root), batch_size), SIZE)

@@ -5,16 +5,19 @@ import os
 from collections.abc import Iterable, Sequence
 
 
+ANY_NAME = 10_000  #: so many of the others are also checked for being links under another name
+
+
 def same_files(files: Sequence[str], others: Iterable[str]) -> list[str]:
-    """The `files` for which one of `others` has the same name and the same contents.
+    """The `files` that one of `others` is a link to, or a copy of under the same name.
 
     Names are compared first and sizes next, so that hardly any file is ever opened.
     """
     names = {_name(file) for file in files}
     namesakes: dict[tuple[str, int], list[str]] = {}
     identities = set()
-    for other in others if files else ():
-        if _name(other) in names and (stat := _stat(other)):
+    for number, other in enumerate(others if files else ()):
+        if (number < ANY_NAME or _name(other) in names) and (stat := _stat(other)):
             identities.add((stat.st_dev, stat.st_ino))
             namesakes.setdefault((_name(other), stat.st_size), []).append(other)
     digests: set[tuple[str, bytes | None]] = set()

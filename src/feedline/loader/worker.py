@@ -20,6 +20,7 @@ from numpy.typing import NDArray
 from feedline.loader.feed import Feed
 from feedline.loader.shelf import Packer, Parcel, Slot
 from feedline.order.stream import Draw
+from feedline.system.machine import keep_freed_memory
 from feedline.system.memory import SharedBlock
 from feedline.system.seeding import own_generators
 from feedline.system.signals import ignore_stop_signals
@@ -126,17 +127,11 @@ def _settle_in(orders: Orders) -> None:
     ignore_stop_signals()
     threading.Thread(target=_die_with, args=(orders.parent,), daemon=True).start()
     cv2.setNumThreads(0)  # 1 would wait for the parent's threads, which a fork does not have
-    if sys.platform != "linux":
-        return
-    libc = ctypes.CDLL(None)
-    if orders.from_main_thread:
+    keep_freed_memory(128 << 20)
+    if sys.platform == "linux" and orders.from_main_thread:
         # Reaches even a worker that hangs with the interpreter's lock. The kernel sends it when
         # the *thread* that started us ends, so it suits only the main one.
-        libc.prctl(1, ctypes.c_ulong(signal.SIGKILL))  # PR_SET_PDEATHSIG
-    if hasattr(libc, "mallopt"):
-        # Keep freed image-sized blocks, instead of taking page faults on fresh ones per sample.
-        libc.mallopt(-3, 32 << 20)  # M_MMAP_THRESHOLD, at its highest
-        libc.mallopt(-1, 128 << 20)  # M_TRIM_THRESHOLD
+        ctypes.CDLL(None).prctl(1, ctypes.c_ulong(signal.SIGKILL))  # PR_SET_PDEATHSIG
 
 
 def _die_with(parent: int) -> None:

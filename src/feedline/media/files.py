@@ -36,8 +36,9 @@ def read_bytes(file: str) -> bytes:
 def file_key(file: str) -> int:
     """64 bits that name the file's present contents, for use as a cache key."""
     stat = retrying(os.stat, file)
-    identity = f"{stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns} {file}"
-    return int.from_bytes(blake2b(os.fsencode(identity), digest_size=8).digest())
+    name = file.encode("utf-8", "surrogatepass")
+    identity = b"%d %d %d %b" % (stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, name)
+    return int.from_bytes(blake2b(identity, digest_size=8).digest())
 
 
 def _read(file: str) -> bytes:

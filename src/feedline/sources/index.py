@@ -23,7 +23,7 @@ from feedline.errors import FeedlineError
 from feedline.order.hashing import key_of
 from feedline.system.machine import cache_folder
 
-FORMAT = 2  # raise it whenever a reader would now pack the same files differently
+FORMAT = 3  # raise it whenever a reader would now pack the same files differently
 MAP_FROM = 1 << 20  # bytes; a mapping costs a file descriptor, so small indexes are just read
 SETTLED = 2.0  # seconds; some disks give two edits within this time the same timestamp
 
@@ -69,6 +69,7 @@ class Strings(Sequence[str]):
         self._place = (index, name)
         self._text = index[name].data
         self._starts = index[f"{name}.starts"].data
+        self._firsts, self._ends = self._starts[:-1], self._starts[1:]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Strings, self._place
@@ -83,8 +84,7 @@ class Strings(Sequence[str]):
     def __getitem__(self, at: int | slice) -> str | list[str]:
         if isinstance(at, slice):
             return [self[each] for each in range(len(self))[at]]
-        at = range(len(self))[at]
-        return str(self._text[self._starts[at] : self._starts[at + 1]], "utf-8", "surrogatepass")
+        return str(self._text[self._firsts[at] : self._ends[at]], "utf-8", "surrogatepass")
 
     def __iter__(self) -> Iterator[str]:
         text = bytes(self._text)

@@ -36,7 +36,7 @@ class PackedLayout(Layout[Record]):
         return [Note(*json.loads(note)) for note in self._index.strings("notes")]
 
     def file(self, index: int) -> str:
-        return os.path.join(self._index.facts["root"], self._files[index])
+        return self._files[index]
 
 
 class LabelLayout(PackedLayout):
@@ -77,11 +77,10 @@ def pack(
     **columns: NDArray[Any],
 ) -> Index:
     """An index of `files`, which are absolute and in the order of their `record_id`."""
-    prefix = f"{root}{os.sep}"
     return Index(
-        {"root": str(root), "classes": list(classes)},
+        {"classes": list(classes)},
         ids=[record_id(root, file) for file in files],
-        files=[file.removeprefix(prefix) for file in files],
+        files=list(files),
         notes=[json.dumps(n) for n in sorted(notes, key=lambda n: (n.kind, n.file, n.line or 0))],
         **columns,
     )

@@ -1,6 +1,7 @@
 """How much of this machine the job may use, and where feedline keeps its own files."""
 
 import contextlib
+import ctypes
 import os
 import sys
 from collections.abc import Iterator
@@ -42,6 +43,13 @@ def usable_cores() -> int:
             if len(quota) == 2:  # microseconds allowed, per period; the first is absent if free
                 limits.append(max(1, quota[0] // quota[1]))
     return min(limits)
+
+
+def keep_freed_memory(most: int) -> None:
+    """Have glibc reuse up to `most` freed bytes, which spares page faults on fresh ones."""
+    if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "mallopt"):
+        libc.mallopt(-3, 32 << 20)  # M_MMAP_THRESHOLD, at its highest
+        libc.mallopt(-1, most)  # M_TRIM_THRESHOLD
 
 
 def _groups(controller: str) -> Iterator[Path]:

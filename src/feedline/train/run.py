@@ -22,7 +22,9 @@ from feedline.plan.source import SourceKeys
 from feedline.plan.stage import MultiScale
 from feedline.plan.training import ModelKeys
 from feedline.report.run_files import BEST, LAST, PLAN
+from feedline.system.machine import keep_freed_memory
 from feedline.system.terminal import showing_the_log
+from feedline.system.usercode import is_reference
 from feedline.train.evaluation import evaluate
 from feedline.train.group import Group
 from feedline.train.journal import Callback
@@ -60,6 +62,8 @@ def train(
         model = plan_model(feed, download=not resuming).model
         if group.device.type == "cuda":
             torch.backends.cudnn.benchmark = True
+        elif group.device.type == "cpu":
+            keep_freed_memory(2**31 - 1)  # each step frees its activations, and needs them again
         trainer = Trainer(model, loader, val, out=out, device=group.device, callback=callback)
         figures = trainer.fit()
         if group.rank == 0 and (leak := leak_message(feed.data)):  # again, where people look
@@ -72,7 +76,7 @@ def plan_model(feed: PlanFeed, download: bool = True) -> Built:
     plan, done = feed.plan, resolved(feed.plan)
     with at(f"{done.origin}: model"):
         keys = _model_keys(feed)
-        if not download and ":" not in (keys.name or ""):
+        if not download and not is_reference(keys.name or ""):
             keys = keys.model_copy(update={"pretrained": False})
         sizes = [stage.largest_size for stage in (*done.stages, done.validation)]
         ranges = (stage.keys.size for stage in done.stages)

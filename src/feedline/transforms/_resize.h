@@ -111,9 +111,10 @@ static uint32_t *spread_weights(const Filter *f) {
     for (int group = 0; spread && group + 8 <= f->count; group += 8)
         for (int j = 0; j < 4; j++)
             for (int pair = 0; pair < pairs; pair++)
-                for (int lane = 0; lane < 8; lane++) {
-                    size_t output = group + j + (lane & 4);
-                    memcpy(to++, f->weights + output * f->taps + 2 * pair, sizeof *to);
+                for (size_t output = group + j; output < (size_t)group + 8; output += 4, to += 4) {
+                    uint32_t two;
+                    memcpy(&two, f->weights + output * f->taps + 2 * pair, sizeof two);
+                    to[0] = to[1] = to[2] = to[3] = two;
                 }
     return spread;
 }

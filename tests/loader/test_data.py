@@ -132,6 +132,12 @@ def test_a_copy_or_link_in_validation_is_warned_of(pets, put):
         loader_of(pets)
 
 
+def test_a_link_under_another_name_is_warned_of_too(pets):
+    (pets / "val/dog/other.jpg").symlink_to(pets / "train/dog/3.jpg")
+    with pytest.warns(LeakWarning, match=r"1 of 3 .*other\.jpg"):
+        loader_of(pets)
+
+
 def test_a_file_of_the_same_name_and_size_is_not_yet_a_leak(pets):
     data = (pets / "train/dog/0.jpg").read_bytes()
     (pets / "val/dog/0.jpg").write_bytes(data[:-9] + b"\0" + data[-8:])

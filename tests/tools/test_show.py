@@ -7,6 +7,7 @@ from feedline.cli.main import app
 from feedline.errors import FeedlineError
 from feedline.plan.plan import resolved_yaml
 from feedline.tools import show
+from tests.cli.running import feedline, write_classes
 from tests.report import plans
 
 
@@ -68,3 +69,10 @@ def test_a_mistake_is_named(run, tmp_path, arguments, message):
     with pytest.raises(FeedlineError, match=message):
         run(*arguments.split())
     assert not (tmp_path / "batch.png").exists()
+
+
+def test_a_path_after_set_is_relative_to_the_working_directory(run, drawn, tmp_path, monkeypatch):
+    run("--samples", "1")
+    monkeypatch.chdir(write_classes(tmp_path / "elsewhere/other").parent)
+    assert feedline("show", tmp_path / "plan.yaml", "--set", "train=other").status == 0
+    assert drawn[-1].id.startswith("other:train/")

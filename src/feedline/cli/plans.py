@@ -15,14 +15,10 @@ _PATH_KEY = re.compile(r"(train|val)(\.[^.]+(\.(path|masks|flow))?)?|model\.weig
 
 
 def load_plan(file: Path, overrides: Sequence[str] | None) -> "Plan":
+    """A path after `--set` is relative to the working directory, like any other that is typed."""
     from feedline.plan.plan import Plan
 
-    return Plan.load(file, from_here(overrides))
-
-
-def from_here(overrides: Sequence[str] | None) -> list[str]:
-    """A path after `--set` is relative to the working directory, like any other that is typed."""
-    return [_from_here(override) for override in overrides or ()]
+    return Plan.load(file, [_from_here(override) for override in overrides or ()])
 
 
 def _from_here(override: str) -> str:

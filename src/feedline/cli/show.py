@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from feedline.cli.options import Overrides, PlanFile
+from feedline.cli.plans import load_plan
 
 
 def show(
@@ -20,9 +21,8 @@ def show(
     overrides: Overrides = None,
 ) -> None:
     """Draw a batch as the model sees it."""
-    from feedline.plan.plan import Plan
     from feedline.tools import show
 
-    loaded = Plan.load(plan, overrides or ())
+    loaded = load_plan(plan, overrides)
     title = show.show(loaded, out, step=step, stage=stage, split=split, samples=samples)
     print(f"{title}: {out}")

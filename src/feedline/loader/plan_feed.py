@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from numpy.random import Generator
 
-from feedline.errors import BadRecordError, FeedlineError
+from feedline.errors import BadRecordError, FeedlineError, suggest
 from feedline.loader.arrays import Arrays
 from feedline.loader.data import Data
 from feedline.loader.feed import Bad, Desk, Feed, LocalDesk, Made, training_stream
@@ -19,6 +19,7 @@ from feedline.media.picture import Store
 from feedline.order.hashing import key_of
 from feedline.order.passes import BalancedPasses, Passes
 from feedline.order.stream import Draw, TrainingStream, ValidationStream
+from feedline.order.timeline import Span
 from feedline.plan.messages import at
 from feedline.plan.plan import Plan, Stage, resolved
 from feedline.plan.stage import Portion
@@ -118,6 +119,12 @@ class PlanFeed(Feed):
                         continue
             ids.append(self.id(draw.source, found[0].index if found else draw.record))
         return ids
+
+    def span_of(self, stage: str) -> Span:
+        names = [str(keys.name) for keys in self.stages]
+        if stage not in names:
+            raise FeedlineError(f'There is no stage "{stage}"; {suggest(stage, names, "stages")}')
+        return self.stream.timeline.spans[names.index(stage)]
 
     def batch_bytes(self, world_size: int) -> int:
         return max(

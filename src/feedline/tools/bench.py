@@ -11,7 +11,6 @@ from typing import Any
 
 import torch
 
-from feedline.errors import FeedlineError, suggest
 from feedline.loader.data import open_data
 from feedline.loader.feed import LocalDesk
 from feedline.loader.loader import Loader
@@ -21,7 +20,6 @@ from feedline.loader.transfer import find_device
 from feedline.media.picture import Store
 from feedline.order.stream import Draw
 from feedline.plan.plan import Plan, resolved
-from feedline.plan.training import OptimizerKeys
 from feedline.system.machine import usable_cores
 from feedline.train.group import Group
 from feedline.train.learner import Learner
@@ -91,10 +89,8 @@ def bench(
 ) -> Timings:
     """Time `stage`, by default the first, for about `seconds` per figure."""
     feed = PlanFeed(plan, open_data(plan), training=True)
-    names = [str(keys.name) for keys in feed.stages]
-    if (stage := stage or names[0]) not in names:
-        raise FeedlineError(f'There is no stage "{stage}"; {suggest(stage, names, "stages")}')
-    span = feed.stream.timeline.spans[names.index(stage)]
+    stage = stage or str(feed.stages[0].name)
+    span = feed.span_of(stage)
     steps = range(span.first_step, span.first_step + (span.steps or 1))
     place = find_device(device)
     milliseconds = _split_time(feed, steps, seconds)
@@ -113,7 +109,7 @@ def _model_rate(feed: PlanFeed, step: int, seconds: float, device: torch.device)
     task = make_task(feed)
     keys = settle_keys(task, feed.plan, {}, None)
     model = plan_model(feed, download=False).model.to(device).train()
-    optimizer = build_optimizer(keys.optimizer or OptimizerKeys(), model, device)
+    optimizer = build_optimizer(keys.optimizer, model, device)
     learner = Learner(model, task, optimizer, keys, Group(device))
     batch = feed.make(step, feed.stream.draws(step), LocalDesk()).batch.to(device)
 

@@ -30,7 +30,7 @@ def show(
         raise FeedlineError("--stage picks a training step, so it goes without --step or --split.")
     feed = PlanFeed(plan, open_data(plan), training=split == "train")
     timeline = feed.stream.timeline
-    step = (step or 0) if stage is None else _first_step(feed, stage)
+    step = (step or 0) if stage is None else feed.span_of(stage).first_step
     if not timeline.has(step):
         kind = "step" if split == "train" else "validation batch"
         raise FeedlineError(
@@ -50,13 +50,6 @@ def show(
     summary = stage_summary(feed.stages[timeline.stage(step)], batch.images.shape[-2:])
     _save(sheet(cards(batch, feed.classes, side), title, summary), out)
     return title
-
-
-def _first_step(feed: PlanFeed, stage: str) -> int:
-    names = [str(keys.name) for keys in feed.stages]
-    if stage not in names:
-        raise FeedlineError(f'There is no stage "{stage}"; {suggest(stage, names, "stages")}')
-    return feed.stream.timeline.spans[names.index(stage)].first_step
 
 
 def _save(picture: Image.Image, out: Path) -> None:

@@ -223,6 +223,12 @@ def test_a_full_disk_is_reported_and_loses_nothing(keys, whole, tmp_path, name):
     assert_same_run(tmp_path, whole)
 
 
+def test_a_lock_that_cannot_be_opened_is_named(keys, tmp_path):
+    (tmp_path / ".lock").mkdir()
+    with pytest.raises(fl.FeedlineError, match="could not be written"):
+        train(keys, tmp_path)
+
+
 def hold_the_lock(keys, run):
     def fork_and_hang(line):
         if os.fork():

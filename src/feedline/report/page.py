@@ -36,6 +36,10 @@ class Report:
             self._attempt(lambda: self._write(final))
             self._due = started + (monotonic() - started) / TIME_SHARE
 
+    def make_due(self) -> None:
+        """The next `update` will write, whatever it costs."""
+        self._due = 0.0
+
     def _attempt(self, work: Callable[[], Html | None]) -> Html | None:
         """No picture is worth the end of a run, nor the rest of the page."""
         try:

@@ -36,7 +36,12 @@ def evaluate(
     transfer, dtype = Transfer(group.device), compute_dtype(keys.precision, group.device)
     seen: list[tuple[str, int, Any]] = []
     try:
-        with torch.no_grad(), forked_generators(group.device), group.same_statistics(model):
+        with (
+            group.in_step(),
+            torch.no_grad(),
+            forked_generators(group.device),
+            group.same_statistics(model),
+        ):
             model.eval()
             batches = iter(data)
             while True:

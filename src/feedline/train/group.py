@@ -71,6 +71,17 @@ class Group:
         return outcome[0]
 
     @contextlib.contextmanager
+    def in_step(self) -> Iterator[None]:
+        """For work in which one rank may fail while the others wait for it in a collective."""
+        try:
+            yield
+        except (Exception, KeyboardInterrupt):
+            # Leaving an NCCL group waits for the others, and the launcher would wait for us.
+            if self.size > 1 and dist.get_backend() == "nccl":
+                atexit.unregister(_leave)
+            raise
+
+    @contextlib.contextmanager
     def same_statistics(self, model: nn.Module) -> Iterator[nn.Module]:
         """The model with its batch-norm statistics averaged over the ranks, for a while."""
         own = batch_norm_statistics(model) if self.size > 1 else []

@@ -86,8 +86,10 @@ class Keeper:
         with self._group.same_statistics(state.learner.result) as model:
             self._on_first(RunFolder.save_models, model.state_dict(), self._card(state), is_best)
 
-    def update_report(self, final: bool) -> None:
-        self._on_first(lambda _: self._report and self._report.update(final))
+    def update_report(self, final: bool, at_once: bool = False) -> None:
+        if self._report and at_once:
+            self._report.make_due()
+        self._on_first(lambda _: self._report.update(final) if self._report else None)
 
     def _on_first(self, work: Callable[..., T], *arguments: Any) -> T | None:
         return self._group.on_first(lambda: work(self.folder, *arguments)) if self.path else None

@@ -41,12 +41,12 @@ class RunFolder:
             self._require_ours()
             self._checkpoints.mkdir(parents=True, exist_ok=True)
             (self._checkpoints / MARK).touch()
-        try:
-            self._lock.acquire()
-        except filelock.Timeout:
-            raise FeedlineError(
-                f"Another run is using {self.path}; wait for it, or choose another folder."
-            ) from None
+            try:
+                self._lock.acquire()
+            except filelock.Timeout:
+                raise FeedlineError(
+                    f"Another run is using {self.path}; wait for it, or choose another folder."
+                ) from None
         if self._left not in (None, checkpoint_files(self.path)):
             self._lock.release()
             raise FeedlineError(
@@ -88,9 +88,8 @@ class RunFolder:
         with replacing(file) as stream:
             torch.save(checkpoint, stream)
         # Any later one is damaged, or the run would have been resumed from it.
-        for old in [each for each in checkpoint_files(self.path) if each <= file][
-            :-KEPT_CHECKPOINTS
-        ]:
+        sound = [each for each in checkpoint_files(self.path) if each <= file]
+        for old in sound[:-KEPT_CHECKPOINTS]:
             old.unlink()
 
     def save_models(self, weights: Mapping[str, torch.Tensor], card: Card, is_best: bool) -> None:

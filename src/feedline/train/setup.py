@@ -76,7 +76,7 @@ def settle_keys(
         {key: value for key, value in arguments.items() if value is not None}
     ]
     if plan:
-        defaults = task.defaults(plan.model and plan.model.name, plan.batch_size)
+        defaults = task.defaults(plan.model.name if plan.model else None, plan.batch_size)
         layers[:0] = [
             {key: value for key, value in defaults.items() if key != "model"},
             _given(plan),

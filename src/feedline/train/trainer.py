@@ -69,7 +69,8 @@ class Trainer:
     ) -> None:
         group, feed = Group(find_device(device)), plan_feed(loader) or plan_feed(val)
         task = make_task(feed, task, loss.to(group.device) if isinstance(loss, nn.Module) else loss)
-        settled = settle_keys(task, feed and feed.plan, {**keys, "optimizer": optimizer}, lr)
+        plan = feed.plan if feed else None
+        settled = settle_keys(task, plan, {**keys, "optimizer": optimizer}, lr)
         if val is None:
             require_validation(settled)
 
@@ -234,6 +235,7 @@ class Trainer:
         """Stop signals are caught only if there is a folder to save to."""
         with (
             self._stop.listening() if self._keeper.path else contextlib.nullcontext(),
+            self._group.in_step(),
             self._keeper.locked(),
             self._journal.progress.showing(
                 self._course.steps(self._epochs), self._epochs, bar and self._group.rank == 0
@@ -252,6 +254,7 @@ class Trainer:
             f"{self._course.step:,}",
             "" if kept else " from the start of this epoch",
         )
+        self._keeper.update_report(final=False, at_once=True)
         raise SystemExit(128 + signal)
 
     def _diverged(self, reading: Reading, data: Iterable[Any] | None) -> FeedlineError:

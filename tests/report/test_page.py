@@ -153,3 +153,10 @@ def test_training_leaves_a_page_with_its_figures(tmp_path):
     assert page.texts[page.texts.index("Accuracy") + 1] == f"{figures['accuracy']:.1%}"
     mistakes = json.loads((tmp_path / "run" / "validation.json").read_text())["mistakes"]
     assert page.count("img") == 4 + len(mistakes)
+
+
+def test_an_error_s_best_is_its_lowest(tmp_path):
+    earlier = {"kind": "val", "step": 9, "stage": "first", "loss": 2.0, "depth_error": 3.0}
+    write_log(tmp_path, [train_line(9), earlier, train_line(39)], {"depth_error": 4.0}, {})
+    Report(tmp_path, None).update(final=True)
+    assert "lowest 3.00, after 10 steps" in Page(tmp_path).text

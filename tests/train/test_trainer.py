@@ -206,3 +206,19 @@ def test_mistakes_are_explained(keys, message):
 def test_mistaken_flags_are_explained(colours, flags, message):
     with pytest.raises(fl.FeedlineError, match=message):
         train(plan_keys(colours, stages=[{"epochs": 1, "size": 4, "flags": flags}]))
+
+
+def test_a_layer_called_mean_is_not_taken_for_the_normalisation(tmp_path):
+    model = nn.Sequential()
+    model.mean, model.std = linear(), nn.Softplus()
+    fl.Trainer(model, PAIRS, out=tmp_path).fit(1)
+    assert read_model(tmp_path / "model.safetensors")[1].mean == pytest.approx(
+        [0.485, 0.456, 0.406]
+    )
+
+
+def test_the_average_keeps_a_mask_of_infinities(tmp_path):
+    model = linear()
+    model.mask = nn.Buffer(torch.tensor([0, -math.inf]))
+    fl.Trainer(model, PAIRS, ema=0.9, out=tmp_path).fit(1)
+    assert parts.weights(tmp_path)["mask"].tolist() == [0, -math.inf]

@@ -12,6 +12,7 @@ from feedline.report.markup import Html, section, tag
 from feedline.report.run_files import PLAN
 from feedline.report.sheet import SAMPLES
 from feedline.report.wording import is_share, title_of, written
+from feedline.tasks.task import is_best_low
 
 SPIKES = 5
 HEADLINES = 3  #: validation figures, beside the losses
@@ -24,7 +25,7 @@ def headlines(history: History, monitor: str | None) -> Html:
         )
 
     def validation(figure: str) -> Html:
-        word, pick = ("lowest", min) if figure == "loss" else ("highest", max)
+        word, pick = ("lowest", min) if is_best_low(figure) else ("highest", max)
         steps, value = pick(points(history.val, figure), key=lambda p: p[1], default=(0, None))
         remark = f"{word} {written(figure, value)}, after {steps:,} steps"
         if steps > history.val[-1]["step"]:

@@ -1,5 +1,6 @@
 """What the trainer needs to know about a task."""
 
+import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
@@ -71,9 +72,9 @@ class Task:
         """uint8 [..., 3, H, W] as floats, normalised by the model's `mean` and `std`."""
         mean, std = normalisation(model)
         if isinstance(mean, Tensor) or isinstance(std, Tensor):
-            scale, shift = _factors(mean, std, images.device)
+            scale, shift = scale_and_shift(mean, std, images.device)
         else:
-            scale, shift = _cached_factors(mean, std, images.device)
+            scale, shift = _cached_scale_and_shift(mean, std, images.device)
         if not _is_channels_last(model):  # such a model may `view` what it computes
             images = images.contiguous()
         return (
@@ -86,14 +87,29 @@ class Task:
 def normalisation(model: nn.Module) -> tuple[Any, Any]:
     """The model's own `mean` and `std`, or timm's for it, or ImageNet's: tuples or tensors."""
     published = getattr(model, "pretrained_cfg", None) or {}
-    mean, std = (
-        getattr(model, name, published.get(name, usual))
-        for name, usual in (("mean", IMAGENET_MEAN), ("std", IMAGENET_STD))
-    )
-    return tuple(  # type: ignore[return-value]
-        value if isinstance(value, Tensor | int | float) else tuple(map(float, value))
-        for value in (mean, std)
-    )
+
+    def find(name: str, usual: Any) -> Any:
+        value = getattr(model, name, None)
+        if value is None or callable(value):  # a layer may have that name, as in a VAE
+            value = published.get(name, usual)
+        return value if isinstance(value, Tensor | int | float) else tuple(map(float, value))
+
+    return find("mean", IMAGENET_MEAN), find("std", IMAGENET_STD)
+
+
+def scale_and_shift(mean: Any, std: Any, device: torch.device) -> tuple[Tensor, Tensor]:
+    """From bytes to normalised floats, for images [..., 3, H, W]."""
+    mean, std = (torch.as_tensor(v, device=device).float().reshape(-1, 1, 1) for v in (mean, std))
+    return 1 / (255 * std), -mean / std
+
+
+# Making them anew would copy to the device, and so wait for it, on every step.
+_cached_scale_and_shift = lru_cache(maxsize=32)(scale_and_shift)
+
+
+def is_best_low(figure: str) -> bool:
+    words = re.split("[^a-z]+", figure.rpartition("/")[2].lower())
+    return not {"loss", "error", "mae", "mse", "rmse"}.isdisjoint(words)
 
 
 def as_floats(sums: Sums) -> dict[str, tuple[float, float]]:
@@ -123,15 +139,6 @@ def _total(values: Any) -> float:
         return fsum(values)
     except (ValueError, OverflowError):  # infinities of both signs
         return float("nan")
-
-
-def _factors(mean: Any, std: Any, device: torch.device) -> tuple[Tensor, Tensor]:
-    mean, std = (torch.as_tensor(v, device=device).float().reshape(-1, 1, 1) for v in (mean, std))
-    return 1 / (255 * std), -mean / std
-
-
-# Making them anew would copy to the device, and so wait for it, on every step.
-_cached_factors = lru_cache(maxsize=32)(_factors)
 
 
 def _is_channels_last(model: nn.Module) -> bool:

@@ -1,10 +1,11 @@
 """Which validation was the best so far."""
 
 import math
-import re
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from feedline.errors import FeedlineError, suggest
+from feedline.tasks.task import is_best_low
 
 
 @dataclass
@@ -15,15 +16,18 @@ class Best:
     stale: int = 0  #: validations since
 
     def note(self, figures: dict[str, float], monitor: str, step: int) -> None:
-        if monitor not in figures:
-            choices = suggest(monitor, figures, "validation figures")
-            raise FeedlineError(f'monitor is "{monitor}", which is not measured; {choices}')
+        require_measured(monitor, figures)
         if monitor != self.monitor:  # a resumed run may name another
             self.monitor, self.value = monitor, None
         value = figures[monitor]
-        words = set(re.split("[^a-z]+", monitor.rpartition("/")[2].lower()))
-        sign = -1 if words & {"loss", "error", "mae", "mse", "rmse"} else 1
+        sign = -1 if is_best_low(monitor) else 1
         if math.isfinite(value) and (self.value is None or sign * value > sign * self.value):
             self.value, self.step, self.stale = value, step, 0
         else:
             self.stale += 1
+
+
+def require_measured(monitor: str, figures: Collection[str]) -> None:
+    if monitor not in figures:
+        choices = suggest(monitor, figures, "validation figures")
+        raise FeedlineError(f'monitor is "{monitor}", which is not measured; {choices}')

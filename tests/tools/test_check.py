@@ -1,11 +1,16 @@
 import io
+import json
 
 import pytest
 from PIL import Image
 
+from feedline.tasks.classify import Classify
+from feedline.tasks.detect import Detect
+from feedline.tasks.table import figures_of
 from tests.cli.running import TINY, feedline, picture, write_boxes, write_classes, write_plan
 from tests.media.video_files import moving_frames, write_frames, write_video
 from tests.sources.still_files import jpeg, write
+from tests.train.parts import HERE
 
 
 def checked(path, *arguments, workers=0):
@@ -123,6 +128,9 @@ def test_a_plan_gets_its_stages_shares_and_passes(tmp_path):
         ({"schedule": "cosin"}, ["cosin"]),
         ({"stages": {"epochs": 1, "size": 32, "flags": {"smoothing": 0.1}}}, ["smoothing"]),
         ({"train": "nowhere"}, ["nowhere"]),
+        ({"monitor": "macro-f1"}, ['did you mean "macro_f1"']),
+        ({"monitor": "data/accuracy"}, ["not measured"]),
+        ({"model": f"{HERE}:build", "stages": {"epochs": 1, "size": 2}}, ["[2, 3, 2, 2]"]),
     ],
 )
 def test_mistakes_that_only_a_run_would_meet_are_errors(tmp_path, keys, words):
@@ -130,6 +138,23 @@ def test_mistakes_that_only_a_run_would_meet_are_errors(tmp_path, keys, words):
     messages = [f["message"] for f in checked(classify_plan(tmp_path, **keys))["findings"]]
     assert len(messages) == len(words)
     assert all(word in message for word, message in zip(words, messages, strict=True))
+
+
+@pytest.mark.parametrize("monitor", ["ap/dog", "b/ap/dog", "a/ap50", "loss_iou", "b/loss_class"])
+def test_a_monitor_may_be_of_one_class_source_or_term(tmp_path, monitor):
+    write_boxes(tmp_path / "data")
+    val = [{"path": "data", "name": name} for name in "ab"]
+    plan = classify_plan(tmp_path, task="detect", model="yolox-nano", val=val, monitor=monitor)
+    assert checked(plan)["errors"] == 0
+
+
+@pytest.mark.parametrize(("run", "kind"), [("classifier", Classify), ("detector", Detect)])
+def test_every_figure_that_a_run_measures_passes_as_a_monitor(request, run, kind):
+    folder, task = request.getfixturevalue(run) / "run", kind()
+    task.classes = ["cat", "dog"]
+    measured = json.loads((folder / "validation.json").read_text())["figures"]
+    others = {name for name in measured.keys() - figures_of(task) if not name.startswith("loss_")}
+    assert others == {"kind", "step", "epoch", "stage"}
 
 
 def test_a_size_that_suits_neither_the_detector_nor_the_boxes_is_found(tmp_path):

@@ -5,13 +5,18 @@ from typing import Any
 import torch
 from torch import nn
 
+from feedline.errors import FeedlineError
 from feedline.loader.feed import LocalDesk
 from feedline.loader.loader import Loader
 from feedline.loader.plan_feed import PlanFeed
 from feedline.order.stream import TrainingStream
 from feedline.plan.messages import at
 from feedline.plan.plan import resolved
+from feedline.recipes.batch import Batch
+from feedline.tasks.table import figures_of
+from feedline.tasks.task import Task
 from feedline.tools.check.findings import Report
+from feedline.train.best import require_measured
 from feedline.train.run import plan_model
 from feedline.train.setup import make_task
 from feedline.train.trainer import Trainer
@@ -58,9 +63,34 @@ def rehearse(feed: PlanFeed, report: Report) -> None:
         val = Loader(PlanFeed(feed.plan, feed.data, False), split="val") if feed.data.val else None
         # A stand-in, so that a wrong model does not hide a wrong optimizer.
         Trainer(nn.Linear(1, 1), Loader(feed), val, device="cpu", compile=False)
+    with report.catching(MISTAKES), at(origin):
+        _check_monitor(feed, task)
     for number, span in enumerate(feed.stream.timeline.spans):
         with report.catching(MISTAKES), at(f"{origin}: stages[{number}]"), torch.no_grad():
             draws = feed.stream.draws(span.first_step)[:2]
             batch = feed.make(span.first_step, draws, LocalDesk()).batch
             if model is not None:
-                task.loss(model, batch)
+                _take_loss(task, model, batch)
+
+
+def _check_monitor(feed: PlanFeed, task: Task) -> None:
+    monitor, figures = feed.plan.monitor, figures_of(task)
+    if not monitor or figures is None:
+        return
+    if (figure := monitor.rpartition("/")[2]).startswith("loss_"):  # the model names its terms
+        figures.append(figure)
+    sources = feed.data.val if len(feed.data.val) > 1 else []
+    require_measured(monitor, figures + [f"{s.name}/{name}" for s in sources for name in figures])
+
+
+def _take_loss(task: Task, model: nn.Module, batch: Batch) -> None:
+    try:
+        task.loss(model, batch)
+    except FeedlineError:
+        raise
+    except (RuntimeError, ValueError, AssertionError) as error:  # how layers refuse a shape
+        reason = str(error).partition("\n")[0]
+        raise FeedlineError(
+            f"the model cannot take images of {list(batch.images.shape)} "
+            f"({type(error).__name__}: {reason}); change `size`, or the model."
+        ) from error

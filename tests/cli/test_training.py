@@ -6,8 +6,10 @@ import shutil
 import sys
 
 import pytest
+import torch
 
 from feedline.cli.plans import load_plan
+from tests.train import parts
 from tests.train.parts import HERE, lines, plan_keys, write_colours
 from tests.train.processes import Process, command
 
@@ -153,6 +155,26 @@ def test_a_mistake_gives_one_message_and_status_2(
     assert (status, out, error.count("Error: ")) == (2, "", 1)
     assert message in error
     assert "Traceback" not in error
+
+
+def test_a_stopped_run_s_report_is_current(feedline, plan, tmp_path, monkeypatch):
+    monkeypatch.setattr(parts.Watched, "watch", parts.signal_at(6))
+    changes = f"--set=task={HERE}:Watched", "--set=monitor=loss", "--set=stages.0.epochs=9"
+    monkeypatch.setattr("feedline.report.page.TIME_SHARE", 1e-9)
+    assert feedline("train", plan, "--out", tmp_path, *changes)[0] == 143
+    assert "6 of 33 steps so far" in (tmp_path / "report.html").read_text()
+
+
+def test_a_device_out_of_memory_names_the_cure(feedline, plan, tmp_path, monkeypatch):
+    def watch(batch, training):
+        if len(batch.ids) > 4:
+            raise torch.OutOfMemoryError("CUDA out of memory.")
+
+    monkeypatch.setattr(parts.Watched, "watch", staticmethod(watch))
+    arguments = "train", plan, "--out", tmp_path, f"--set=task={HERE}:Watched", "--set=monitor=loss"
+    status, _, error = feedline(*arguments)
+    assert (status, "--set micro_batch=N" in error) == (2, True)
+    assert feedline(*arguments, "--set=micro_batch=4")[0] == 0
 
 
 def test_the_demo_learns_and_says_where_its_results_are(feedline, tmp_path):

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
+from feedline.cli.figures import figures_text
 from feedline.cli.options import (
     AsJson,
     Best,
@@ -16,6 +17,7 @@ from feedline.cli.options import (
     Workers,
 )
 from feedline.cli.plans import load_plan
+from feedline.errors import FeedlineError
 from feedline.system.ranks import rank_and_world_size
 
 
@@ -30,12 +32,20 @@ def train(
     device: Device = None,
 ) -> None:
     """Train a plan, or a dataset with the plan that `init` writes. The same command resumes."""
+    import torch
+
     from feedline.tools.init import plan_for
     from feedline.train import run
 
     out = (out or Path("runs", plan.resolve().stem)).expanduser()
     loaded = load_plan(plan_for(plan, out, device), overrides)
-    figures = run.train(loaded, out, workers=workers, cache=cache, device=device)
+    try:
+        figures = run.train(loaded, out, workers=workers, cache=cache, device=device)
+    except torch.OutOfMemoryError as error:
+        raise FeedlineError(
+            f"{error}\nAdd `--set micro_batch=N` to send only N samples through the model at once; "
+            "the run goes on with the same batches."
+        ) from error
     _finished(out, figures)
 
 
@@ -54,7 +64,7 @@ def evaluate(
 
     figures = evaluate_run(run, best=best, data=data, split=split, workers=workers, device=device)
     if rank_and_world_size()[0] == 0:
-        print(to_json(figures) if as_json else _table(figures))
+        print(to_json(figures) if as_json else figures_text(figures))
 
 
 def demo(
@@ -79,12 +89,5 @@ def demo(
 
 def _finished(out: Path, figures: dict[str, float]) -> None:
     if rank_and_world_size()[0] == 0:
-        print(f"{_table(figures)}\nThe run is finished. Its model, metrics and report are in {out}")
-
-
-def _table(figures: dict[str, float]) -> str:
-    width = max(map(len, figures), default=0)
-    return "\n".join(
-        f"{name:<{width}}  {value:,}" if isinstance(value, int) else f"{name:<{width}}  {value:.4f}"
-        for name, value in figures.items()
-    )
+        print(figures_text(figures))
+        print(f"The run is finished. Its model, metrics and report are in {out}")

@@ -87,6 +87,12 @@ def test_a_model_file_runs_no_code(tmp_path):
         built(name=f"{HERE}:build", weights=tmp_path / "whole.pt")
 
 
+def test_a_model_file_opens_no_other_file(tmp_path):
+    model, args = built(name="test_resnet").model, {"checkpoint_path": str(tmp_path / "gone.pth")}
+    file = saved(tmp_path / "a.safetensors", model, "test_resnet", args)
+    assert_identical(built(weights=file).model.state_dict(), model.state_dict())
+
+
 @pytest.mark.parametrize("name", ["w.pt", "w.safetensors"])
 @pytest.mark.parametrize("content", [None, b"", b"hello, this is no model"])
 def test_a_missing_or_damaged_file_is_named(tmp_path, name, content):

@@ -116,6 +116,8 @@ def test_a_model_file_runs_code_only_when_it_is_trusted(classifier, tmp_path, mo
     [
         ({"model": None}, "does not say"),
         ({"model": ["x:y"]}, "damaged"),
+        ({"classes": 3}, "damaged"),
+        ({"mean": None}, "damaged"),
         ({"classes": ["one"]}, "no longer fit"),
         ({"size": [10**6, 10**6]}, "16384"),
     ],

@@ -1,6 +1,5 @@
 """From a plan's `model:` to a network."""
 
-import inspect
 import logging
 import pickle
 from collections.abc import Callable, Mapping, Sequence
@@ -19,7 +18,7 @@ from feedline.models.inpainter import Inpainter
 from feedline.models.plane_sweep import PlaneSweep
 from feedline.models.timm_models import build_timm, size_arguments
 from feedline.plan.training import ModelKeys
-from feedline.system.usercode import is_reference, resolve
+from feedline.system.usercode import is_reference, require_callable, resolve
 from feedline.transforms.affine import Size
 
 log = logging.getLogger("feedline")
@@ -65,7 +64,7 @@ def build_model(
                 "code, so give that as the model's `name` if you trust it."
             )
         if card and name in (None, card.model):
-            name, args = card.model, card.args | args
+            name, args = card.model, card.build_args | args
     if name is None:
         raise FeedlineError(f"{keys.weights} does not say which model it is for; add `name`.")
     pretrained = keys.pretrained and not keys.weights
@@ -79,7 +78,7 @@ def build_model(
         else:
             args = size_arguments(name, sizes, args, resizable=not keys.weights) | args
             model = build_timm(name, classes, pretrained, args)
-        model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        model.to(memory_format=torch.channels_last)
     if keys.weights and weights is None and name in MODELS and (load := MODELS[name].load):
         load(model, keys.weights)
     elif keys.weights:
@@ -95,10 +94,7 @@ def origin_of(model: nn.Module) -> tuple[str, dict[str, Any]] | None:
 
 def _users_model(name: str, folder: Path | None, classes: int, args: dict[str, Any]) -> nn.Module:
     build, args = resolve(name, folder), {"num_classes": classes, **args}
-    try:
-        inspect.signature(build).bind(**args)
-    except TypeError as error:
-        raise FeedlineError(f'"{name}" cannot be called with {listing(args)}: {error}.') from None
+    require_callable(build, name, f"with {listing(args)}", **args)
     model = build(**args)
     if not isinstance(model, nn.Module):
         raise FeedlineError(f'"{name}" must return an nn.Module, not {type(model).__name__}.')

@@ -8,10 +8,12 @@ from typing import Any, NamedTuple
 import safetensors
 import safetensors.torch
 import torch
+from pydantic import TypeAdapter
 from torch import Tensor
 
 from feedline.errors import FeedlineError
 from feedline.system.atomic import replacing
+from feedline.system.usercode import is_reference
 
 FORMAT = 1
 
@@ -28,6 +30,12 @@ class Card(NamedTuple):
     mean: list[float]
     std: list[float]
     step: int  #: the steps trained
+
+    @property
+    def build_args(self) -> dict[str, Any]:
+        """timm would unpickle the file at `checkpoint_path`, which these weights replace anyway."""
+        spent = None if is_reference(self.model or "") else "checkpoint_path"
+        return {key: value for key, value in self.args.items() if key != spent}
 
 
 def save_model(file: Path, weights: Mapping[str, Tensor], card: Card) -> None:
@@ -53,9 +61,10 @@ def read_model(file: Path) -> tuple[dict[str, Tensor], Card | None]:
             return weights, None
         card = json.loads(text)
         version = card.pop("format")
-        found = Card(**card) if version == FORMAT else None
+        found = TypeAdapter(Card).validate_python(card) if version == FORMAT else None
     except (safetensors.SafetensorError, ValueError, KeyError, TypeError, AttributeError) as error:
-        raise FeedlineError(f"{file} is not a model file, or is damaged ({error}).") from error
+        reason = str(error).partition("\n")[0]
+        raise FeedlineError(f"{file} is not a model file, or is damaged ({reason}).") from error
     if found is None:
         raise FeedlineError(f"{file} has format {version}, which needs a newer feedline.")
     return weights, found

@@ -78,10 +78,8 @@ def open_model(path: Path, best: bool, trust_code: bool, device: torch.device) -
             )
         code = _code_folder(file) if references else file.absolute().parent
         data = resolved(_plan(card, code, card.transforms)).data
-        # timm would read the file that `checkpoint_path` names, and the weights are here anyway.
-        args = {key: value for key, value in card.args.items() if key != "checkpoint_path"}
         with torch.random.fork_rng([]):
-            keys = ModelKeys(name=card.model, args=args)
+            keys = ModelKeys(name=card.model, args=card.build_args)
             module = build_model(keys, data, len(card.classes), folder=code).model
         try:
             module.load_state_dict(weights)
@@ -95,9 +93,6 @@ def open_model(path: Path, best: bool, trust_code: bool, device: torch.device) -
 
 def _references(card: Card) -> list[str]:
     """The user's code that the card names."""
-    texts = isinstance(card.task, str) and isinstance(card.model, str)
-    if not (texts and isinstance(card.args, dict) and isinstance(card.transforms, list)):
-        raise FeedlineError("its description of the model is damaged.")
     names = [card.task, card.model, *(name_and_settings(each)[0] for each in card.transforms)]
     return [f'"{name}"' for name in names if is_reference(str(name))]
 

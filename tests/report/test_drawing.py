@@ -44,3 +44,10 @@ def test_long_text_loses_its_middle():
     assert text.startswith("flower")
     assert text.endswith("/17.jpg")
     assert 130 < font(12).getlength(text) <= 150
+
+
+@pytest.mark.parametrize("prediction", [{"label": "a"}, {"label": 7}, {"boxes": [[0, 0, 9, 9]]}])
+def test_a_user_s_task_need_not_give_scores_or_names(prediction):
+    changed = (annotated(GREY, prediction) != GREY).any(2)
+    assert changed[0, 0]
+    assert not changed[30:].any()

@@ -4,6 +4,7 @@ import colorsys
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from importlib.util import find_spec
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple
 from zlib import crc32
@@ -30,21 +31,26 @@ def annotated(pixels: Pixels, prediction: Mapping[str, Any], classes: Sequence[s
     Given the model's `classes`, their colours are far apart, and those of `feedline show`.
     """
 
-    def colour(name: str) -> Colour:
-        return class_colour(classes.index(name) if name in classes else crc32(plain(name).encode()))
+    def colour(name: Any) -> Colour:
+        return class_colour(classes.index(name) if name in classes else crc32(ascii(name).encode()))
+
+    def caption(name: Any, score: float | None) -> str:
+        """A task of the user's own may give either alone."""
+        text = "" if name is None else str(name)
+        return text if score is None else f"{text} {score:.0%}"
 
     picture = Image.fromarray(pixels)
     size = max(11, round(max(picture.size) / 48))
     if "boxes" in prediction:
-        found = zip(prediction["boxes"], prediction["scores"], prediction["labels"], strict=True)
+        found = zip_longest(*(prediction.get(key, ()) for key in ("boxes", "labels", "scores")))
         boxes = [
-            Box(corners, colour(name), f"{name} {score:.0%}")
-            for corners, score, name in sorted(found, key=lambda each: each[1])
+            Box(corners, colour(name), caption(name, score))
+            for corners, name, score in sorted(found, key=lambda each: each[2] or 0)
         ]
         draw_boxes(picture, boxes, size)
     elif "label" in prediction:
-        name = prediction["label"]
-        draw_tag(picture, (0, 0), f"{name} {prediction['score']:.0%}", colour(name), size * 3 // 2)
+        name, score = prediction["label"], prediction.get("score")
+        draw_tag(picture, (0, 0), caption(name, score), colour(name), size * 3 // 2)
     return np.array(picture)
 
 

@@ -73,7 +73,9 @@ def test_a_model_of_the_users_own_keeps_its_batch_dynamic(classifier, tmp_path, 
 def test_mistakes_say_what_to_do(classifier, monkeypatch):
     run = classifier / "run"
     assert ".onnx" in feedline("export", run, "--out", run / "model.safetensors").err
+    monkeypatch.setattr(export, "LARGEST", 1000)
+    assert "over the 2 GB" in feedline("export", run).err
     monkeypatch.setattr(export, "find_spec", lambda name: None)
     done = feedline("export", run)
     assert done.status == 2
-    assert "feedline[onnx]" in done.err
+    assert "feedline[onnx]: pip install onnx onnxscript" in done.err

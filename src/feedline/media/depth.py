@@ -20,7 +20,7 @@ def openexr(file: str) -> ModuleType:
         import OpenEXR
     except ImportError:
         raise FeedlineError(
-            f'{file} holds OpenEXR depth maps, which need a reader: pip install "feedline[exr]"'
+            f"{file} holds depth maps, which need the extra feedline[exr]: pip install OpenEXR"
         ) from None
     return OpenEXR
 

@@ -73,7 +73,8 @@ def _read_model(folder: Path) -> Any:
         import pycolmap
     except ImportError:
         raise FeedlineError(
-            f'{folder} is a COLMAP model, which needs a reader: pip install "feedline[colmap]"'
+            f"{folder} is a COLMAP model, which needs the extra feedline[colmap]: "
+            "pip install pycolmap"
         ) from None
     try:
         return pycolmap.Reconstruction(str(folder))

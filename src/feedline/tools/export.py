@@ -17,15 +17,17 @@ from feedline.errors import FeedlineError
 from feedline.models import yolox
 from feedline.models.file import Card
 from feedline.models.yolox.cells import cell_grid, corners
+from feedline.models.yolox.scoring import MOST, NMS_IOU
 from feedline.system.atomic import replacing
 from feedline.tasks.classify import Classify
 from feedline.tasks.detect import Detect
-from feedline.tasks.task import normalisation
+from feedline.tasks.task import normalisation, scale_and_shift
 from feedline.tools.saved_model import SavedModel
 
 OPSET = 18
-MOST, NMS_IOU = 300, 0.65  # as `yolox.detections` has them
+LARGEST = 2**31  # bytes; protobuf holds no more
 
+_BY_YOURSELF = "Give feedline.load_model(...).module to torch.onnx.export."
 _CELLS = ["cell_boxes", "cell_scores"]
 # torch has no batched suppression to export, so this part is written in ONNX's own notation.
 _SUPPRESSION = """
@@ -57,8 +59,8 @@ class _FromBytes(nn.Module):
     def __init__(self, model: nn.Module) -> None:
         super().__init__()
         self.model = model
-        mean, std = (torch.as_tensor(v).float().reshape(-1, 1, 1) for v in normalisation(model))
-        self.scale, self.shift = nn.Buffer(1 / (255 * std)), nn.Buffer(-mean / std)
+        scale, shift = scale_and_shift(*normalisation(model), torch.device("cpu"))
+        self.scale, self.shift = nn.Buffer(scale), nn.Buffer(shift)
 
     def forward(self, images: Tensor) -> Tensor | tuple[Tensor, Tensor]:
         output = self.model(images.float() * self.scale + self.shift)
@@ -75,14 +77,18 @@ def export_onnx(model: SavedModel, out: Path, threshold: float | None = None) ->
     if not detects and not isinstance(model.task(), Classify):
         raise FeedlineError(
             f"{model.file} is {model.card.model}, for {model.card.task}, but only classifiers and "
-            "YOLOX can be exported. Give feedline.load_model(...).module to torch.onnx.export."
+            f"YOLOX can be exported. {_BY_YOURSELF}"
         )
     if threshold is not None and not detects:
         raise FeedlineError(f"--threshold is for detectors, but {model.file} is a classifier.")
     if out.suffix != ".onnx":
         raise FeedlineError(f"--out is {out}, but must name a file that ends in .onnx.")
     if not (find_spec("onnx") and find_spec("onnxscript")):
-        raise FeedlineError("Exporting to ONNX needs an extra: pip install 'feedline[onnx]'")
+        raise FeedlineError("Exporting needs the extra feedline[onnx]: pip install onnx onnxscript")
+    if model.file.stat().st_size >= LARGEST:
+        raise FeedlineError(
+            f"{model.file} is over the 2 GB that one ONNX file holds. {_BY_YOURSELF}"
+        )
     card, module = model.card, _FromBytes(model.module).eval()
     example = torch.zeros(2, 3, *card.size or (), dtype=torch.uint8)
     metadata: dict[str, Any] = {"task": model.data, "classes": card.classes, "size": card.size}

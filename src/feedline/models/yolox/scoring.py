@@ -5,12 +5,14 @@ from torch import Tensor
 
 from feedline.models.yolox.cells import corners
 
+NMS_IOU = 0.65  # the overlap from which a better box of its class suppresses a box
+MOST = 300  # detections in one image
 FAR = 1_000_000  # pixels; beyond any image
 
 
 @torch.no_grad()
 def detections(
-    rows: Tensor, threshold: float = 0.001, nms_iou: float = 0.65, most: int = 300
+    rows: Tensor, threshold: float = 0.001, nms_iou: float = NMS_IOU, most: int = MOST
 ) -> list[dict[str, Tensor]]:
     """Each image's `boxes` (xyxy, unclipped), `scores` and `labels`: on the CPU, best first.
 

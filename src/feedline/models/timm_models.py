@@ -9,6 +9,11 @@ from torch import nn
 from feedline.errors import FeedlineError, listing
 from feedline.transforms.affine import Size
 
+_OFFLINE = (
+    " Without a network, give a file as `weights:`, or train from scratch with "
+    "`--set model.pretrained=false`."
+)
+
 
 def build_timm(name: str, classes: int, pretrained: bool, args: dict[str, Any]) -> nn.Module:
     import timm
@@ -25,7 +30,7 @@ def build_timm(name: str, classes: int, pretrained: bool, args: dict[str, Any]) 
             raise FeedlineError(one_size) from error
         raise FeedlineError(f"{name} does not take the args {listing(args)} ({error}).") from error
     except Exception as error:  # the hub's client raises errors of many kinds
-        cure = " Without a network, give a file as `weights:`." if pretrained else ""
+        cure = _OFFLINE if pretrained else ""
         reason = str(error).strip().partition("\n")[0]
         raise FeedlineError(f"timm could not build {name}: {reason}{cure}") from error
     fixed = getattr(model, "pretrained_cfg", {}).get("fixed_input_size")

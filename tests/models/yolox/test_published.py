@@ -129,5 +129,6 @@ def test_a_failed_download_leaves_nothing_behind(server, checkpoint, tmp_path, s
 def test_offline_the_message_names_weights(server, monkeypatch):
     server.shutdown()  # its socket stays ours, and never answers
     monkeypatch.setattr(published, "PATIENCE", 0.05)
-    with pytest.raises(FeedlineError, match=r"Could not download.*`weights: yolox_nano\.pth`"):
+    cures = r"`weights: yolox_nano\.pth`.*--set model\.pretrained=false"
+    with pytest.raises(FeedlineError, match=f"Could not download.*{cures}"):
         build_yolox("yolox-nano", 3, pretrained=True)

@@ -81,7 +81,8 @@ def download(name: str) -> Path:
         reason = "what arrived is no whole checkpoint" if type(error) is FeedlineError else error
         raise FeedlineError(
             f"Could not download {url} ({reason}). Fetch it some other way, and in place of "
-            f"`pretrained: true` write `weights: {file.name}`."
+            f"`pretrained: true` write `weights: {file.name}`; or train from scratch with "
+            "`--set model.pretrained=false`."
         ) from error
     return file
 

@@ -43,6 +43,15 @@ def test_split_folders_hold_scenes(tmp_path, layout):
     assert list(open_source(tmp_path, "test").ids) == ["test/c"]
 
 
+@pytest.mark.parametrize("layout", ["nerf", "lyra"])
+def test_a_matrix_of_zeros_is_no_pose(tmp_path, layout):
+    c2w = SCENE.c2w.copy()
+    c2w[2] = 0
+    source = open_source(WRITERS[layout](tmp_path, SCENE._replace(c2w=c2w)))
+    assert source[0].frame_numbers.tolist() == [0, 1, 3, 4, 5]
+    assert [note.kind for note in source.notes] == [NO_POSE]
+
+
 def test_a_scene_called_train_is_not_a_split(tmp_path):
     for key in ("train", "truck"):
         write_colmap(tmp_path, SCENE, key)
@@ -145,7 +154,7 @@ def test_other_lenses_are_refused_by_name(tmp_path):
 def test_a_missing_reader_names_its_extra(tmp_path, monkeypatch, layout, module, extra):
     WRITERS[layout](tmp_path, SCENE._replace(depth=np.ones((6, 4, 4))))
     monkeypatch.setitem(sys.modules, module, None)
-    with pytest.raises(FeedlineError, match=rf"feedline\[{extra}\]"):
+    with pytest.raises(FeedlineError, match=rf"feedline\[{extra}\]: pip install {module}"):
         open_source(tmp_path)
 
 

@@ -12,7 +12,7 @@ from feedline.media.files import read_bytes
 from feedline.media.video_index import estimate_length
 from feedline.sources.index import Watch
 from feedline.sources.listing import subfolders
-from feedline.sources.scene_tracks import ABSENT, NO_POSE, Lens, Track, refuse_lens
+from feedline.sources.scene_tracks import ABSENT, NO_POSE, Lens, Track, is_pose, refuse_lens
 from feedline.sources.scenes import Scene, Scenes
 from feedline.sources.sequences import natural_files
 from feedline.sources.source import Note
@@ -51,7 +51,7 @@ class Lyra(Scenes):
                 notes.append(Note("files that a scene needs absent", str(absent)))
                 return []
             poses, lenses = _read(pose, (4, 4)), _read_lenses(intrinsics)
-            posed = poses.keys() & lenses.keys()
+            posed = {at for at in poses.keys() & lenses.keys() if is_pose(poses[at])}
             length = estimate_length(str(video), len(posed))
             present = posed if length is None else set(range(length))  # a bad record, later on
             for kind, frames in ((ABSENT, posed - present), (NO_POSE, present - posed)):

@@ -14,7 +14,7 @@ from feedline.errors import FeedlineError
 from feedline.media.files import read_bytes
 from feedline.sources.index import Watch
 from feedline.sources.listing import IMAGE_SUFFIXES, split_name
-from feedline.sources.scene_tracks import ABSENT, NO_POSE, Lens, Track, refuse_lens
+from feedline.sources.scene_tracks import ABSENT, NO_POSE, Lens, Track, is_pose, refuse_lens
 from feedline.sources.scenes import Scene, Scenes
 from feedline.sources.sequences import natural
 from feedline.sources.source import Note
@@ -112,7 +112,7 @@ def _pose(frame: dict[str, Any]) -> NDArray[np.float64] | None:
     matrix = np.array(frame["transform_matrix"], np.float64)
     if matrix.shape not in ((4, 4), (3, 4)):
         raise ValueError('"transform_matrix" must have 3 or 4 rows of 4 numbers')
-    return matrix[:3] * _OPENGL_TO_OPENCV if np.isfinite(matrix).all() else None
+    return matrix[:3] * _OPENGL_TO_OPENCV if is_pose(matrix) else None
 
 
 def _lens(frame: dict[str, Any], file: Path) -> Lens:

@@ -48,6 +48,11 @@ class Track(NamedTuple):
     depth: str = ""
 
 
+def is_pose(matrix: NDArray[np.float64]) -> bool:
+    """Tools write NaN, or zeros, for a frame that they could not place."""
+    return bool(np.isfinite(matrix).all() and np.linalg.slogdet(matrix[:3, :3]).sign)
+
+
 def inverted(pose: NDArray[np.float64]) -> NDArray[np.float64]:
     """[..., 3, 4], between world to camera and camera to world."""
     rotation = pose[..., :3].swapaxes(-1, -2)

@@ -33,7 +33,7 @@ def draw_shape(
     angles = rng.uniform(0, 2 * np.pi) + np.linspace(0, 2 * np.pi, len(reach), endpoint=False)
     corners = np.rint(centre + reach[:, None] * np.stack([np.cos(angles), np.sin(angles)], 1))
     colour = rng.permutation(
-        [255, rng.integers(120, 256), 90] if dark else [0, rng.integers(0, 130), 150]
+        [255, int(rng.integers(120, 256)), 90] if dark else [0, int(rng.integers(0, 130)), 150]
     )
     cv2.fillPoly(pixels, [corners.astype(np.int32)], colour.tolist(), cv2.LINE_AA)
     (x0, y0), (x1, y1) = corners.min(0).tolist(), (corners.max(0) + 1).tolist()

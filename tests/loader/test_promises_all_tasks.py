@@ -12,6 +12,7 @@ import feedline as fl
 from feedline.models.inpainter import Inpainter
 from feedline.models.plane_sweep import PlaneSweep
 from feedline.models.yolox import build_yolox
+from feedline.recipes.batch import take
 from feedline.tasks.table import TASKS
 from tests.media.video_files import moving_frames, write_video
 from tests.recipes.sequence_plans import write_flow, write_videos
@@ -105,7 +106,7 @@ def samples(batch):
         return [exact(each) for each in value] if isinstance(value, list) else value
 
     names = [field.name for field in fields(batch) if field.name != "originals"]
-    singles = (batch.take(slice(at, at + 1)) for at in range(len(batch.ids)))
+    singles = (take(batch, slice(at, at + 1)) for at in range(len(batch.ids)))
     return [{name: exact(getattr(single, name)) for name in names} for single in singles]
 
 

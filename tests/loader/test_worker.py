@@ -37,10 +37,10 @@ def in_a_copy(work):
     '''The pids that `work` reports, once the copy of this program that ran it is gone.'''
     reading, writing = os.pipe()
     if not (pid := os.fork()):
-        work(lambda pids: os.write(writing, json.dumps(list(pids)).encode()))
+        work(lambda pids: os.write(writing, f"{json.dumps(list(pids))}\\n".encode()))
         os._exit(1)
     os.close(writing)
-    pids = json.loads(os.read(reading, 999))
+    pids = json.loads(os.read(reading, 999).splitlines()[0])  # two workers may report at once
     os.kill(pid, signal.SIGKILL)
     os.waitpid(pid, 0)
     toys.eventually(lambda: not any(map(toys.running, pids)))

@@ -24,11 +24,6 @@ class Batch:
     def to(self, device: torch.device | str, non_blocking: bool = False) -> Self:
         return map_tensors(self, lambda tensor: tensor.to(device, non_blocking=non_blocking))
 
-    def take(self, samples: slice) -> Self:
-        """Some of the samples, as for a micro-batch."""
-        names = (field.name for field in fields(self) if field.name != "flags")
-        return replace(self, **{name: _take(getattr(self, name), samples) for name in names})
-
 
 def _take(value: Any, samples: slice) -> Any:
     if isinstance(value, dict):
@@ -87,7 +82,8 @@ def sample_count(batch: Any) -> int:
 def take(batch: Any, samples: slice) -> Any:
     """Some of the samples of any batch."""
     if isinstance(batch, Batch):
-        return batch.take(samples)
+        names = (field.name for field in fields(batch) if field.name != "flags")
+        return replace(batch, **{name: _take(getattr(batch, name), samples) for name in names})
     if not samples.start and samples.stop >= sample_count(batch):
         return batch
     if len(lengths := dict.fromkeys(_lengths(batch))) > 1:

@@ -29,7 +29,7 @@ def resample(
     """
     a, b, c, d, e, f = matrix
     if a == 0 and e == 0:  # a quarter turn, as from EXIF, is upright on its side
-        sideways = np.asarray(cv2.transpose(out))
+        sideways = np.asarray(cv2.transpose(out), np.uint8)
         resample(pixels, matrix.then(_SWAP), window, sideways)
         out[...] = cv2.transpose(sideways)
         return

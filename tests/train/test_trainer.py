@@ -149,6 +149,14 @@ def test_a_misspelt_monitor_costs_no_training(colours, tmp_path):
     assert [line["step"] for line in lines(tmp_path)] == [2, 2, 5, 5, 8, 8, 9, 11, 11]
 
 
+def test_a_fault_in_the_users_validation_costs_no_training(colours, tmp_path, monkeypatch):
+    watch = staticmethod(lambda batch, training: None if training else 1 / 0)
+    monkeypatch.setattr(parts.Watched, "watch", watch)
+    with pytest.raises(ZeroDivisionError):
+        train(plan_keys(colours, task=f"{HERE}:Watched"), tmp_path)
+    assert checkpoint_steps(tmp_path) == [3]
+
+
 @pytest.mark.parametrize("factor", [math.nan, math.inf])
 def test_a_loss_that_is_not_finite_names_its_step_and_ids(colours, tmp_path, monkeypatch, factor):
     watch = staticmethod(lambda batch, training: factor if batch.step >= 4 else None)

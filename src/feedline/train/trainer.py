@@ -206,15 +206,13 @@ class Trainer:
 
     def _validate(self, data: Iterable[Any]) -> None:
         state, step = self._state, self._course.step
+        if state.best.step is None:  # a mistake that the first validation shows must cost nothing
+            self._keeper.save_checkpoint(state)
         summary = self._evaluate(data, self._stop)
         if summary is None:
             self._exit(save=True)
         usual = self._task.monitor if self._task.monitor in summary.figures else "loss"
-        try:
-            state.best.note(summary.figures, self._keys.monitor or usual, step)
-        except FeedlineError:  # a misspelt `monitor` must not cost the epoch
-            self._keeper.save_checkpoint(state)
-            raise
+        state.best.note(summary.figures, self._keys.monitor or usual, step)
         state.figures = summary.figures
         self._journal.validated(summary, state.best.step == step)
 

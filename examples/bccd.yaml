@@ -7,7 +7,7 @@ stages:
   - name: mosaic
     epochs: 32
     size: 320
-    transforms: [mosaic, {affine: {scale: [0.5, 1.5]}}, hsv, flip]
+    transforms: [{mosaic: {p: 0.5}}, {affine: {scale: [0.5, 1.5]}}, hsv, flip]
     val_every: 8
   - name: clean
     epochs: 8

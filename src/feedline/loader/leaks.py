@@ -4,7 +4,6 @@ import hashlib
 import os
 from collections.abc import Iterable, Sequence
 
-
 ANY_NAME = 10_000  #: so many of the others are also checked for being links under another name
 
 

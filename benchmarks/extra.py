@@ -40,11 +40,8 @@ def drop_in(options: argparse.Namespace) -> dict[str, Any]:
 
 
 def step(options: argparse.Namespace) -> dict[str, Any]:
-    contenders = {
-        "a bare loop": Contender("training:bare_steps", {}),
-        "feedline": Contender("training:trainer_steps", {}),
-    }
-    rates = race(contenders, options.rounds, options.seconds)
+    bare, ours = training.step_rates(pairs=12 * options.rounds)
+    rates = {"a bare loop": bare, "feedline": ours}
     title = "The trainer's step: ResNet-18 at 32 px, batch 32, from memory"
     return output.compare(title, "steps/s", rates, {"feedline": "a bare loop"})
 

@@ -10,7 +10,6 @@ import torchvision
 import yaml
 
 import feedline as fl
-from benchmarks.timing import Feed
 
 EXAMPLES = Path(__file__).resolve().parent.parent / "examples"
 
@@ -47,27 +46,27 @@ def whole_run(plan: dict[str, Any]) -> float:
         return time.perf_counter() - start
 
 
-def trainer_steps() -> Feed:
-    model, batches = _small_job()
-    trainer = fl.Trainer(model, batches, optimizer="sgd", lr=0.01, loss=torch.nn.CrossEntropyLoss())
-    while True:
-        trainer.train_epoch()
-        yield len(batches)
+def step_rates(pairs: int) -> tuple[list[float], list[float]]:
+    """Steps per second of a bare loop and of the trainer, which take turns step by step.
 
-
-def bare_steps() -> Feed:
-    model, batches = _small_job()
-    optimizer = torch.optim.SGD(model.parameters(), lr=0.01, momentum=0.9)
-    while True:
-        for images, labels in batches:
-            optimizer.zero_grad()
-            torch.nn.functional.cross_entropy(model(images), labels).backward()
-            optimizer.step()
-        yield len(batches)
-
-
-def _small_job() -> tuple[torch.nn.Module, list[tuple[torch.Tensor, torch.Tensor]]]:
-    """Steps short enough for the trainer's own cost to show."""
+    The machine's speed drifts over seconds by more than they differ. Each of the trainer's steps
+    is a whole epoch here, which can only count against it.
+    """
     torch.manual_seed(0)
-    batches = [(torch.randn(32, 3, 32, 32), torch.randint(10, (32,))) for _ in range(8)]
-    return torchvision.models.resnet18(num_classes=10), batches
+    images, labels = torch.randn(32, 3, 32, 32), torch.randint(10, (32,))
+    model, twin = (torchvision.models.resnet18(num_classes=10) for _ in range(2))
+    optimizer = torch.optim.SGD(model.parameters(), lr=1e-4, momentum=0.9)
+    trainer = fl.Trainer(twin, [(images, labels)], optimizer="sgd", lr=1e-4, device="cpu")
+
+    def bare() -> None:
+        optimizer.zero_grad()
+        torch.nn.functional.cross_entropy(model(images), labels).backward()
+        optimizer.step()
+
+    rates: tuple[list[float], list[float]] = [], []
+    for _ in range(pairs + 1):
+        for step, seen in zip((bare, trainer.train_epoch), rates, strict=True):
+            start = time.perf_counter()
+            step()
+            seen.append(1 / (time.perf_counter() - start))
+    return rates[0][1:], rates[1][1:]

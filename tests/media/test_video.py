@@ -110,7 +110,8 @@ def test_reads_start_at_a_key_frame_or_where_the_last_one_stopped(tmp_path, monk
 
 
 def test_a_video_with_few_key_frames_is_kept_open_at_several_places(tmp_path, monkeypatch):
-    monkeypatch.setattr(open_decoders, "_idle", {})
+    while open_decoders._idle:  # those of other tests would leave no room
+        open_decoders._idle.popitem()[0].close()
     settings = x264("bframes=0:keyint=100")
     video = video_file(str(write_video(tmp_path / "a.mp4", moving_frames(80), **settings)))
     video.frames([60])

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import pytest
 
@@ -118,3 +119,26 @@ def test_an_absent_path_is_named(tmp_path):
 def test_a_path_that_cannot_be_looked_at_is_named(tmp_path):
     with pytest.raises(FeedlineError, match="xx cannot be opened: File name too long"):
         open_source(tmp_path / ("x" * 300))
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"train.json": json.dumps(coco_content()), "val.json": json.dumps(coco_content())},
+        {"train.csv": "file,label\na.jpg,cat", "val.csv": "file,label\na.jpg,cat"},
+        {"train.txt": "a", "val.txt": "a", "a.xml": voc_xml()},
+    ],
+    ids=["coco", "csv", "voc"],
+)
+def test_a_split_that_cannot_be_read_does_not_seem_absent(tmp_path, monkeypatch, files):
+    def guarded(file, *arguments):
+        if Path(file).stem == "val":
+            raise PermissionError(13, "Permission denied")
+        return open(file, *arguments)
+
+    write(tmp_path, {"a.jpg": None, **files})
+    assert find_layout(tmp_path).splits(tmp_path) == ["train", "val"]
+    monkeypatch.setattr("feedline.media.files.RETRY_WAITS", ())
+    monkeypatch.setattr("feedline.sources.text.open", guarded, raising=False)
+    with pytest.raises(FeedlineError, match=r"val\.\w+ could not be read.*Permission denied"):
+        find_layout(tmp_path).splits(tmp_path)

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from feedline.errors import FeedlineError
 from feedline.sources.layouts import open_source
 from feedline.sources.realestate import RealEstate
+from feedline.sources.scene_tracks import NO_POSE
 from tests.media.video_files import write_frames
 from tests.sources.scene_files import make_scene, write_realestate
 
@@ -35,6 +36,16 @@ def test_a_file_saved_on_windows_gives_the_same_cameras(tmp_path):
     text = file.read_text().replace(" ", "\t").replace("\n", " \r\n\r\n")
     file.write_bytes(text.encode("utf-8-sig"))
     np.testing.assert_allclose(open_source(file)[0].cameras[0].c2w, SCENE.c2w, atol=1e-6)
+
+
+@pytest.mark.parametrize("value", ["0", "nan"])
+def test_a_frame_that_was_not_placed_is_left_out(tmp_path, value):
+    file = write_realestate(tmp_path, SCENE) / "room.txt"
+    *lines, last = file.read_text().splitlines()
+    file.write_text("\n".join([*lines, " ".join(last.split()[:7] + [value] * 12)]))
+    source = open_source(tmp_path)
+    assert source[0].frame_numbers.tolist() == [0]
+    assert [(note.kind, note.line) for note in source.notes] == [(NO_POSE, 3)]
 
 
 def test_a_short_row_names_its_line(tmp_path):

@@ -23,7 +23,7 @@ from feedline.errors import FeedlineError
 from feedline.order.hashing import key_of
 from feedline.system.machine import cache_folder
 
-FORMAT = 3  # raise it whenever a reader would now pack the same files differently
+FORMAT = 4  # raise it whenever a reader would now pack the same files differently
 MAP_FROM = 1 << 20  # bytes; a mapping costs a file descriptor, so small indexes are just read
 SETTLED = 2.0  # seconds; some disks give two edits within this time the same timestamp
 

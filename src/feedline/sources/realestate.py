@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from feedline.errors import FeedlineError
 from feedline.media.files import read_bytes
 from feedline.sources.index import Watch
 from feedline.sources.listing import IMAGE_SUFFIXES, entries
-from feedline.sources.scene_tracks import ABSENT, NO_POSE, Lens, Track, inverted
+from feedline.sources.scene_tracks import ABSENT, NO_POSE, Lens, Track, inverted, is_pose
 from feedline.sources.scenes import Scene, Scenes
 from feedline.sources.sequences import natural_files
 from feedline.sources.source import Note
@@ -49,16 +50,20 @@ class RealEstate(Scenes):
         numbers, kept, names = [], [], []
         for number, (time, line, values) in enumerate(rows):
             name = present.pop(str(time).lstrip("0"), None)
-            if name and all(abs(value) < 1e30 for value in values):
+            if name and all(abs(value) < 1e30 for value in values) and is_pose(_matrix(values)):
                 numbers.append(number)
                 kept.append(values)
                 names.append(name)
             else:
                 notes.append(Note(NO_POSE if name else ABSENT, str(file), line, str(time)))
         notes += [Note(NO_POSE, str(folder / name)) for name in present.values()]
-        poses = inverted(np.array(kept).reshape(-1, _VALUES)[:, 6:].reshape(-1, 3, 4))
+        poses = inverted(np.reshape([_matrix(values) for values in kept], (-1, 3, 4)))
         lenses = np.array([Lens._make([*values[:4], 1, 1, *[0] * 8]) for values in kept])
         return [Track(numbers, poses, lenses, f"{folder}/", names)]
+
+
+def _matrix(values: list[float]) -> NDArray[np.float64]:
+    return np.reshape(values[6:], (3, 4))
 
 
 def _text_files(folder: Path) -> Iterator[Path]:

@@ -35,11 +35,18 @@ def read_lines(file: str | Path, limit: int) -> list[tuple[int, str]]:
 
 
 def sample(file: str | Path, *, end: bool = False) -> str:
-    """The start or the end of a file, to recognise it by; empty if it cannot be read."""
-    try:
-        with open(file, "rb") as stream:
-            if end:
-                stream.seek(max(0, os.fstat(stream.fileno()).st_size - SAMPLE_BYTES))
-            return stream.read(SAMPLE_BYTES).decode("utf-8-sig", "replace")
-    except OSError:
-        return ""
+    """The start or the end of a file, to recognise it by; empty if there is no such file.
+
+    One that cannot be read is an error, or else its split would seem not to exist.
+    """
+
+    def read(file: str) -> bytes:
+        try:
+            with open(file, "rb") as stream:
+                if end:
+                    stream.seek(max(0, os.fstat(stream.fileno()).st_size - SAMPLE_BYTES))
+                return stream.read(SAMPLE_BYTES)
+        except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
+            return b""
+
+    return retrying(read, str(file)).decode("utf-8-sig", "replace")

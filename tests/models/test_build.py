@@ -120,3 +120,17 @@ def test_a_model_file_of_a_later_format_is_refused(tmp_path):
 def test_mistakes_are_explained(keys, message):
     with pytest.raises(fl.FeedlineError, match=message):
         built(**keys)
+
+
+def test_a_size_that_a_timm_model_cannot_take_is_refused_before_training():
+    with pytest.raises(fl.FeedlineError, match=r"size \[8, 8\].*published for \[224, 224\]"):
+        built(name="convnext_atto", sizes=[(64, 64), (8, 8)])
+
+
+def test_trying_the_sizes_leaves_a_model_as_it_was():
+    models = []
+    for sizes in ([], [(32, 32)]):
+        torch.manual_seed(0)
+        models.append(built(name="test_resnet", sizes=sizes).model)
+    assert all(layer.training for layer in models[1].modules())
+    assert_identical(models[1].state_dict(), models[0].state_dict())

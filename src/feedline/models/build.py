@@ -16,7 +16,7 @@ from feedline.models.baselines import build_baseline
 from feedline.models.file import read_model
 from feedline.models.inpainter import Inpainter
 from feedline.models.plane_sweep import PlaneSweep
-from feedline.models.timm_models import build_timm, size_arguments
+from feedline.models.timm_models import build_timm, require_sizes, size_arguments
 from feedline.plan.training import ModelKeys
 from feedline.system.usercode import is_reference, require_callable, resolve
 from feedline.transforms.affine import Size
@@ -78,6 +78,7 @@ def build_model(
         else:
             args = size_arguments(name, sizes, args, resizable=not keys.weights) | args
             model = build_timm(name, classes, pretrained, args)
+            require_sizes(model, name, sizes)
         model.to(memory_format=torch.channels_last)
     if keys.weights and weights is None and name in MODELS and (load := MODELS[name].load):
         load(model, keys.weights)

@@ -4,6 +4,7 @@ import difflib
 from collections.abc import Sequence
 from typing import Any
 
+import torch
 from torch import nn
 
 from feedline.errors import FeedlineError, listing
@@ -37,6 +38,23 @@ def build_timm(name: str, classes: int, pretrained: bool, args: dict[str, Any]) 
     if fixed and args.get("dynamic_img_size") and not getattr(model, "dynamic_img_size", False):
         raise FeedlineError(one_size)  # some models take any argument, and ignore it
     return model
+
+
+def require_sizes(model: nn.Module, name: str, sizes: Sequence[Size]) -> None:
+    """Try each size now, since a later stage's would otherwise fail hours into the run."""
+    model.eval()
+    for size in sorted(set(sizes)):
+        try:
+            with torch.no_grad():
+                model(torch.zeros(1, 3, *size))
+        except (RuntimeError, AssertionError, ValueError) as error:
+            published = getattr(model, "pretrained_cfg", {}).get("input_size")
+            cure = f" It was published for {list(published[1:])}." if published else ""
+            reason = str(error).strip().partition("\n")[0]
+            raise FeedlineError(
+                f"{name} cannot take RGB images of size {list(size)} ({reason}).{cure}"
+            ) from error
+    model.train()
 
 
 def size_arguments(

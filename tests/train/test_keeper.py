@@ -258,3 +258,21 @@ def test_the_lock_refuses_a_second_run_and_dies_with_its_holder(keys, whole, tmp
             with contextlib.suppress(psutil.NoSuchProcess):
                 child.kill()
     assert_same_run(run, whole)
+
+
+@pytest.mark.parametrize("changed", [False, True])
+def test_the_best_is_forgotten_only_when_the_validation_data_changes(
+    colours, tmp_path, caplog, changed
+):
+    def run(epochs, val):
+        stages = [{"epochs": epochs, "size": 8}]
+        keys = parts.plan_keys(colours, stages=stages, val=str(val), schedule="constant")
+        train(keys | {"monitor": "samples"}, tmp_path / "run")
+
+    run(1, colours)
+    copy = shutil.copytree(colours, tmp_path / "copy")
+    if changed:
+        (copy / "val/red/0.png").unlink()  # so that the monitored figure is worse
+    run(2, copy)
+    assert read_model(tmp_path / "run/best.safetensors")[1].step == (6 if changed else 3)
+    assert ("The validation data has changed" in caplog.text) == changed

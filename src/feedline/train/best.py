@@ -14,6 +14,15 @@ class Best:
     value: float | None = None
     step: int | None = None  #: the steps that had been trained by then
     stale: int = 0  #: validations since
+    data: str | None = None  #: a digest of the validation data, where that is known
+
+    def measure_on(self, data: str | None) -> bool:
+        """Forget a value that was measured on other data, and say whether there was one."""
+        forget = self.value is not None and self.data not in (None, data) and data is not None
+        if forget:
+            self.value, self.stale = None, 0
+        self.data = data or self.data
+        return forget
 
     def note(self, figures: dict[str, float], monitor: str, step: int) -> None:
         require_measured(monitor, figures)

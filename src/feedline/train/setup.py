@@ -10,6 +10,7 @@ from torch.optim import Optimizer
 from feedline.errors import FeedlineError, suggest
 from feedline.loader.loader import Loader, feed_of
 from feedline.loader.plan_feed import PlanFeed
+from feedline.order.hashing import key_of
 from feedline.plan.messages import at
 from feedline.plan.plan import Plan, resolved
 from feedline.plan.training import TrainingKeys
@@ -25,6 +26,14 @@ _KEPT = {"optimizer": ("decay_biases",), "schedule": ()}
 def plan_feed(data: object) -> PlanFeed | None:
     feed = feed_of(data) if isinstance(data, Loader) else None
     return feed if isinstance(feed, PlanFeed) else None
+
+
+def validation_digest(val: object) -> str | None:
+    """What stays the same when a plan's validation data moves, and changes with its records."""
+    if (feed := plan_feed(val)) is None:
+        return None
+    digests = (" ".join([str(len(part)), *part.digests.values()]) for part in feed.data.val)
+    return f"{key_of(*sorted(digests)):016x}"
 
 
 def make_task(

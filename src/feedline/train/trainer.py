@@ -28,7 +28,13 @@ from feedline.train.keeper import Keeper
 from feedline.train.learner import Learner
 from feedline.train.optimizers import build_optimizer
 from feedline.train.schedules import Schedule
-from feedline.train.setup import make_task, plan_feed, require_validation, settle_keys
+from feedline.train.setup import (
+    make_task,
+    plan_feed,
+    require_validation,
+    settle_keys,
+    validation_digest,
+)
 from feedline.train.state import State
 from feedline.train.tally import Moment, Reading, Readings
 
@@ -94,6 +100,11 @@ class Trainer:
         self._transfer, self._stop = Transfer(group.device), StopRequest()
         with showing_the_log(), self._keeper.locked():
             self._keeper.resume(self._state)
+            if self._keeper.path and self._state.best.measure_on(validation_digest(val)):
+                self._journal.warn(
+                    "The validation data has changed, so the model that is validated next "
+                    "becomes the best."
+                )
 
     def train_epoch(self, data: Iterable[Any] | None = None) -> dict[str, float]:
         """Train to the end of the epoch, or once through `data`, and move the schedule."""

@@ -3,6 +3,7 @@ import shutil
 
 import pytest
 import torch
+from torchvision.datasets import ImageFolder
 
 import feedline as fl
 from tests.loader.tiny_plans import assert_make_up, loader_of, write_photos
@@ -50,6 +51,32 @@ def test_a_finished_plan_can_be_given_a_stage_with_a_new_source(pets, tmp_path):
     longer = loader_of(train, {"epochs": 2, "mix": {"pets": 1}}, {"epochs": 1, "mix": {"more": 1}})
     longer.load_state_dict(done.state_dict())
     assert [batch.step for batch in longer] == [6]
+
+
+def image_folder(root, side=8):
+    return ImageFolder(root, lambda image: image.resize((side, side)))
+
+
+def test_a_datasets_args_may_change_only_to_follow_its_data(pets, tmp_path):
+    def loader(root, **args):
+        return loader_of(
+            {"dataset": f"{__name__}:image_folder", "args": {"root": str(root), **args}}
+        )
+
+    first = loader(pets, side=8)
+    first.step = 2
+    state, expected = first.state_dict(), first.batch(2)
+    other = shutil.copytree(pets, tmp_path / "other")
+    (tmp_path / "link").symlink_to(pets)
+    loader(tmp_path / "link", side=8).load_state_dict(state)
+    with pytest.raises(fl.FeedlineError, match="args was"):
+        loader(other, side=8).load_state_dict(state)
+    moved = pets.rename(tmp_path / "moved")
+    with pytest.raises(fl.FeedlineError, match="args was"):
+        loader(moved, side=9).load_state_dict(state)
+    resumed = loader(moved, side=8)
+    resumed.load_state_dict(state)
+    assert_make_up([next(iter(resumed))], expected)
 
 
 def test_data_may_move(pets, state, tmp_path):

@@ -5,7 +5,9 @@ given more stages, and its data may move, and the state still fits.
 """
 
 import json
+import os
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from feedline.errors import FeedlineError
@@ -86,7 +88,7 @@ def _differences(old: Any, new: Any, where: str) -> Iterator[str]:
     for key in {**old, **new}:
         before, now = old.get(key), new.get(key)
         name = f"{where}{key}"
-        if before == now:
+        if before == now or (key == "args" and _only_moved(before, now)):
             continue
         if not where and isinstance(before, dict) and isinstance(now, dict):
             yield from _differences(before, now, f"{key}." if key.endswith("]") else f"{key}: its ")
@@ -96,6 +98,20 @@ def _differences(old: Any, new: Any, where: str) -> Iterator[str]:
             yield f"{name} changed"
         else:
             yield f"{name} was {_shown(before)} and is now {_shown(now)}"
+
+
+def _only_moved(before: Any, now: Any) -> bool:
+    """Whether a dataset's arguments differ only in paths whose data has moved."""
+    match before, now:
+        case dict(), dict() if before.keys() == now.keys():
+            return all(_only_moved(before[key], now[key]) for key in before)
+        case list(), list() if len(before) == len(now):
+            return all(map(_only_moved, before, now))
+        case str(), str() if before != now:
+            old, new = (os.path.expanduser(path) for path in (before, now))  # noqa: PTH111
+            exists = os.path.exists  # `Path.exists` raises on text too long to be a path
+            return exists(new) and (not exists(old) or Path(old).samefile(new))
+    return bool(before == now)
 
 
 def _shown(value: Any) -> str:

@@ -8,6 +8,7 @@ import pytest
 import feedline as fl
 from feedline.errors import LeakWarning
 from tests.loader.tiny_plans import ids_of, loader_of, write_photos
+from tests.sources.still_files import write
 
 
 class Shades:
@@ -81,6 +82,26 @@ def test_a_class_only_in_validation_is_an_error(pets):
 def test_a_class_that_only_an_unused_split_has_is_no_error(pets, tmp_path):
     loader = loader_of(write_photos(tmp_path / "dogs", dog=1), val=pets, split="val")
     assert list(classes_by_id(loader).values()) == ["dog", "dog"]
+
+
+def test_a_box_class_that_validation_only_declares_is_no_error(tmp_path):
+    def boxes(folder, names, label):
+        files = {f"{folder}.jpg": None, f"{folder}.txt": f"{label} 0.5 0.5 0.2 0.2"}
+        return write(tmp_path / folder, files | {"classes.txt": names})
+
+    keys = {"task": "detect", "train": [boxes("x", "cat", 0)], "stages": [{"steps": 1, "size": 32}]}
+    loader = fl.Loader(fl.Plan(**keys, val=boxes("y", "eel\ncat", 1)), split="val", workers=0)
+    assert [labels.tolist() for labels in loader.batch(0).labels] == [[0]]
+    with pytest.raises(fl.FeedlineError, match='"eel" is in validation but in no training source'):
+        fl.Loader(fl.Plan(**keys, val=boxes("z", "eel\ncat", 0)))
+
+
+def test_a_rename_under_val_must_name_a_class_of_some_source(pets, tmp_path):
+    dogs = write_photos(tmp_path / "dogs", dog=1)
+    with pytest.raises(fl.FeedlineError, match=r'val\[0\].*names "dgo".*did you mean "dog"'):
+        loader_of(pets, val={"path": dogs, "rename": {"dgo": "cat"}})
+    loader = loader_of(pets, val={"path": dogs, "rename": {"cat": None}}, split="val")
+    assert list(classes_by_id(loader).values()) == ["dog"]
 
 
 @pytest.mark.parametrize("holdout", [0.25, 3])

@@ -12,6 +12,7 @@ from torchvision import tv_tensors
 from torchvision.transforms import v2
 
 import feedline as fl
+from tests.loader.tiny_plans import write_photos
 from tests.loader.toys import Noisy, same
 
 os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # or importing it asks the internet for news
@@ -225,3 +226,15 @@ def test_stages_are_written_as_in_a_plan():
 def test_an_argument_of_the_wrong_kind_is_named(argument):
     with pytest.raises(fl.FeedlineError, match=argument):
         fl.Loader(range(4), **{argument: 0.5})
+
+
+def test_a_repeat_may_be_given_in_a_list():
+    assert len(fl.Loader({"a": [range(4), 3]}, batch_size=2)) == 6
+
+
+def test_an_opened_source_needs_a_collate_fn(tmp_path):
+    source = fl.open_source(write_photos(tmp_path / "pets", cat=2, dog=1))
+    with pytest.raises(fl.FeedlineError, match="under `train:` in a plan, or give a `collate_fn`"):
+        fl.Loader(source)
+    loader = fl.Loader(source, split="val", collate_fn=lambda records: [r.label for r in records])
+    assert loader.batch(0) == [0, 0, 1]

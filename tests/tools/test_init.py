@@ -71,7 +71,7 @@ def test_frame_folders_are_videos_when_the_task_says_so(tmp_path):
 def test_there_is_a_holdout_exactly_when_there_is_no_validation_split(tmp_path, splits, train, val):
     data = open_data(written(tmp_path, write_classes(tmp_path / "data", splits, each=5)))
     assert [len(part) for part in (*data.train, *data.val)] == [train, val]
-    assert not data.leaked_files()
+    assert not data.leaked_files
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -47,6 +48,7 @@ class Data:
             if (other := first.setdefault(" ".join(name.casefold().split()), name)) != name
         ]
 
+    @cached_property
     def leaked_files(self) -> list[str]:
         """The validation files that are training files too, or links to them, or copies."""
         val = [file for part in self.val for file in _files(part)]
@@ -59,9 +61,7 @@ def open_data(plan: Plan) -> Data:
         started = time.perf_counter()
         with at(f"{done.origin}: train[{number}]"):
             source = _open(keys, "train", done)
-            for old in sorted(keys.rename.keys() - set(source.classes)):
-                choices = suggest(old, source.classes, "classes")
-                raise FeedlineError(f'rename names "{old}", which is not a class; {choices}')
+            _check_rename(keys, source.classes)
             joined = dict.fromkeys([*data.classes, *_renamed(source, keys)])
             data.classes = [name for name in joined if name is not None]
             part = _part(keys.title, source, keys, data.classes)
@@ -78,7 +78,11 @@ def open_data(plan: Plan) -> Data:
         name = keys.title if keys.title not in names else f"{keys.title}-{len(names) + 1}"
         names.append(name)
         with at(f"{done.origin}: {place}"):
-            data.val.append(_part(name, _open(keys, "val", done), keys, data.classes))
+            source = _open(keys, "val", done)
+            # A training source's `rename` may be repeated here, where a class can be absent.
+            trained = (each for part in data.train for each in part.source.classes)
+            _check_rename(keys, [*source.classes, *trained])
+            data.val.append(_part(name, source, keys, data.classes))
         data.seconds[name] = data.seconds.get(name, 0) + time.perf_counter() - started
     return data
 
@@ -124,6 +128,12 @@ def _open(keys: SourceKeys, split: str, done: Resolved) -> Source[Any]:
         return UserDataset(build(**keys.args), keys.dataset)
 
 
+def _check_rename(keys: SourceKeys, classes: Sequence[str]) -> None:
+    for old in sorted(keys.rename.keys() - set(classes)):
+        choices = suggest(old, dict.fromkeys(classes), "classes")
+        raise FeedlineError(f'rename names "{old}", which is not a class; {choices}')
+
+
 def _renamed(source: Source[Any], keys: SourceKeys) -> list[str | None]:
     return [keys.rename.get(name, name) for name in source.classes]
 
@@ -131,7 +141,7 @@ def _renamed(source: Source[Any], keys: SourceKeys) -> list[str | None]:
 def _part(name: str, source: Source[Any], keys: SourceKeys, classes: Sequence[str]) -> Part:
     numbers = {None: -1} | {each: number for number, each in enumerate(classes)}
     renamed = _renamed(source, keys)
-    present = renamed if source.labels is None else [renamed[n] for n in np.unique(source.labels)]
+    present = [renamed[label] for label in source.labels_in_use()]
     if unknown := [f'"{each}"' for each in present if each not in numbers]:
         raise FeedlineError(
             f"the class {listing(unknown)} is in validation but in no training source. Add it to "

@@ -15,6 +15,7 @@ from feedline.order.stream import Draw, ValidationStream
 from feedline.plan.messages import at
 from feedline.plan.stage import Portion, StageKeys, inherit
 from feedline.sources.listing import clean_name
+from feedline.sources.source import Source
 from feedline.system.seeding import SeededDataset, own_generators
 from feedline.transforms.settings import Positive
 
@@ -41,6 +42,11 @@ class DatasetFeed(Feed):
         for name, entry in named.items():
             with at(f'the dataset "{name}"'):
                 dataset, repeat = entry if _has_repeat(entry) else (entry, 1)
+                if isinstance(dataset, Source) and not collate:
+                    raise FeedlineError(
+                        "its records are not batches yet. Name its path under `train:` in a plan, "
+                        "or give a `collate_fn`."
+                    )
                 self._datasets.append(SeededDataset(dataset))
                 if not len(dataset):
                     raise FeedlineError("it is empty.")
@@ -83,7 +89,7 @@ class DatasetFeed(Feed):
 
 
 def _has_repeat(entry: Any) -> bool:
-    is_pair = isinstance(entry, tuple) and len(entry) == 2
+    is_pair = isinstance(entry, tuple | list) and len(entry) == 2
     return is_pair and isinstance(entry[1], Real) and hasattr(entry[0], "__len__")
 
 

@@ -16,7 +16,7 @@ log = logging.getLogger("feedline")
 
 
 def leak_message(data: Data) -> str | None:
-    if not (leaked := data.leaked_files()):
+    if not (leaked := data.leaked_files):
         return None
     return (
         f"{len(leaked):,} of {sum(map(len, data.val)):,} validation files are ALSO TRAINING FILES, "

@@ -1,6 +1,6 @@
 """What the layouts of boxes share: serving packed boxes in pixels of the upright image."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -56,6 +56,9 @@ class BoxLayout(PackedLayout):
             np.arange(len(boxes)) >= self.box_counts[index],
             np.where(areas > 0, areas, (boxes[:, 2:] - boxes[:, :2]).prod(1, dtype=np.float64)),
         )
+
+    def labels_in_use(self) -> Iterable[int]:
+        return np.unique(self._index["labels"])
 
     def annotations(self) -> Sequence[NDArray[Any]]:
         return [self._index[name] for name in ("starts", "counts", "boxes", "labels")]

@@ -1,7 +1,7 @@
 """What every dataset layout provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
 
@@ -48,6 +48,10 @@ class Source(ABC, Generic[R]):
     @abstractmethod
     def file(self, index: int) -> str | None:
         """The absolute path of the record's image, video or folder, if it has one."""
+
+    def labels_in_use(self) -> Iterable[int]:
+        """The classes that some record may have. Files often declare more than they use."""
+        return range(len(self.classes)) if self.labels is None else np.unique(self.labels)
 
     def annotations(self) -> Sequence[NDArray[Any]]:
         """Arrays that change when the annotations do, but not when the data is moved."""

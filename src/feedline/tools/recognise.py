@@ -7,7 +7,7 @@ from feedline.errors import FeedlineError
 from feedline.recipes.table import RECIPES, recipe_name
 from feedline.sources.class_folders import ClassFolders
 from feedline.sources.layouts import LAYOUTS, find_layout
-from feedline.sources.listing import clean_name, subfolders
+from feedline.sources.listing import absolute, clean_name, subfolders
 from feedline.sources.source import Layout
 from feedline.sources.videos import Videos
 from feedline.system.yamlfile import read_yaml
@@ -32,7 +32,7 @@ class Dataset(NamedTuple):
 
 def is_data(path: Path) -> bool:
     """Whether `path` is a dataset rather than a plan. YOLO's data is a YAML file too."""
-    path = path.expanduser().absolute()
+    path = absolute(path)
     if not path.exists():
         raise FeedlineError(f"{path} does not exist.")
     if path.is_dir():
@@ -45,8 +45,7 @@ def is_data(path: Path) -> bool:
 
 def recognise(path: Path, task: str | None = None) -> Dataset:
     """The dataset at `path`, as data for `task` if that is given."""
-    path = path.expanduser().absolute()
-    path = path.resolve() if ".." in path.parts else path
+    path = absolute(path)
     task = recipe_name(task, None) if task else None
     layout = find_layout(path, kind=RECIPES[task].kind if task else None)
     if layout is ClassFolders and not task and _is_like_davis(path):

@@ -116,7 +116,8 @@ def test_sources_without_flow_get_zeros_even_alone_in_a_batch(swirl, videos):
 def test_the_sources_masks_follow_the_pixels_and_replace_holes(tmp_path, geometry):
     frames = np.zeros((6, 48, 64, 3), np.uint8)
     for at, frame in enumerate(frames):
-        frame[12:30, 10 + 4 * at : 30 + 4 * at, 0] = 255
+        # Stretched, these edges fall between pixels: on a centre, OpenCV's versions disagree.
+        frame[12:30, 12 + 4 * at : 32 + 4 * at, 0] = 255
     write_frames(tmp_path / "videos" / "a", frames)
     write_frames(tmp_path / "masks" / "a", frames[:, ::2, ::2, 0])
     transforms, size = GEOMETRIES[geometry]

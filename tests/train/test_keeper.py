@@ -84,6 +84,27 @@ def test_a_run_that_is_stopped_again_and_again_ends_as_if_it_never_was(keys, who
     assert_same_run(tmp_path, whole)
 
 
+def test_a_detector_that_is_stopped_in_each_stage_ends_as_if_it_never_was(boxes, tmp_path):
+    stages = [
+        {"epochs": 2, "size": 64, "transforms": ["mosaic", "affine", "mixup", "hsv", "flip"]},
+        {"epochs": 2, "transforms": ["letterbox"], "flags": {"l1_loss": True}, "hold_lr": True},
+    ]
+    keys = parts.detect_keys(boxes, batch_size=2, stages=stages, optimizer="adamw", ema=True)
+    keys["schedule"] = {"warmup_epochs": 1}
+    train(keys, tmp_path / "whole")
+    for stage_start in (0, 6):
+
+        def stop(line, after=stage_start):
+            if line["step"] > after:
+                os.kill(os.getpid(), signal.SIGTERM)
+
+        with pytest.raises(SystemExit):
+            train(keys, tmp_path / "parts", stop)
+        assert stage_start < checkpoint_steps(tmp_path / "parts")[-1] < stage_start + 6
+    train(keys, tmp_path / "parts")
+    assert_same_run(tmp_path / "parts", tmp_path / "whole")
+
+
 def test_what_was_logged_after_the_checkpoint_is_not_repeated(keys, whole, tmp_path):
     def crash(batch, training):
         if batch.step == 10:

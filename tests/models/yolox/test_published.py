@@ -43,10 +43,11 @@ def server(monkeypatch, tmp_path, checkpoint):
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             server.asked.append(self.path)
+            body = server.body  # a test may change it as soon as the headers are out
             self.send_response(server.status)
             self.send_header("Content-Length", str(len(checkpoint)))
             self.end_headers()
-            self.wfile.write(server.body)
+            self.wfile.write(body)
 
         def log_message(self, *_):
             pass

@@ -38,3 +38,8 @@ def listing(names: Iterable[object], most: int = 24) -> str:
     words = [str(name) for name in names]
     rest = f" and {len(words) - most:,} more" if len(words) > most else ""
     return ", ".join(words[:most]) + rest
+
+
+def first_line(error: BaseException) -> str:
+    """Of a library's error, to quote within one of ours."""
+    return str(error).strip().partition("\n")[0]

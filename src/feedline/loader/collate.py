@@ -7,7 +7,7 @@ import torch
 from torch.utils.data._utils.collate import collate, default_collate_fn_map
 
 from feedline.loader.feed import Desk
-from feedline.loader.shelf import SMALL
+from feedline.loader.shelf import SMALL, is_ordinary
 
 
 def collate_on(desk: Desk, items: Sequence[Any]) -> Any:
@@ -15,7 +15,7 @@ def collate_on(desk: Desk, items: Sequence[Any]) -> Any:
 
     def stack(tensors: list[torch.Tensor], *, collate_fn_map: Any) -> Any:
         first = tensors[0]
-        if not (_is_ordinary(first) and first.nbytes * len(tensors) >= SMALL) or any(
+        if not (is_ordinary(first) and first.nbytes * len(tensors) >= SMALL) or any(
             not isinstance(each, torch.Tensor) or each.dtype != first.dtype for each in tensors
         ):
             return usual(tensors, collate_fn_map=collate_fn_map)
@@ -23,8 +23,3 @@ def collate_on(desk: Desk, items: Sequence[Any]) -> Any:
         return torch.stack(tensors, out=memory.view(first.dtype).view(-1, *first.shape))
 
     return collate(items, collate_fn_map={**default_collate_fn_map, torch.Tensor: stack})
-
-
-def _is_ordinary(tensor: torch.Tensor) -> bool:
-    special = tensor.requires_grad or tensor.is_nested or tensor.is_quantized
-    return tensor.is_cpu and tensor.layout == torch.strided and not special

@@ -140,15 +140,19 @@ class _Pickler(pickle.Pickler):
         )
 
 
+def is_ordinary(tensor: torch.Tensor) -> bool:
+    """Whether its elements can lie in a slot."""
+    special = tensor.requires_grad or tensor.is_nested or tensor.is_quantized
+    return tensor.is_cpu and tensor.layout == torch.strided and not special
+
+
 def _is_plain(tensor: torch.Tensor) -> bool:
     """Whether bytes, strides, class and attributes are all there is to it, as for a tv_tensor."""
     kind = type(tensor)
     return (
         kind.__reduce_ex__ is torch.Tensor.__reduce_ex__
         and kind.__torch_dispatch__ is torch.Tensor.__torch_dispatch__
-        and tensor.is_cpu
-        and tensor.layout == torch.strided
-        and not (tensor.requires_grad or tensor.is_quantized or tensor.is_nested)
+        and is_ordinary(tensor)
     )
 
 

@@ -11,7 +11,7 @@ import torch
 from pydantic import TypeAdapter
 from torch import Tensor
 
-from feedline.errors import FeedlineError
+from feedline.errors import FeedlineError, first_line
 from feedline.system.atomic import replacing
 from feedline.system.usercode import is_reference
 
@@ -63,7 +63,7 @@ def read_model(file: Path) -> tuple[dict[str, Tensor], Card | None]:
         version = card.pop("format")
         found = TypeAdapter(Card).validate_python(card) if version == FORMAT else None
     except (safetensors.SafetensorError, ValueError, KeyError, TypeError, AttributeError) as error:
-        reason = str(error).partition("\n")[0]
+        reason = first_line(error)
         raise FeedlineError(f"{file} is not a model file, or is damaged ({reason}).") from error
     if found is None:
         raise FeedlineError(f"{file} has format {version}, which needs a newer feedline.")

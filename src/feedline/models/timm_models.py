@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from feedline.errors import FeedlineError, listing
+from feedline.errors import FeedlineError, first_line, listing
 from feedline.transforms.affine import Size
 
 _OFFLINE = (
@@ -32,7 +32,7 @@ def build_timm(name: str, classes: int, pretrained: bool, args: dict[str, Any]) 
         raise FeedlineError(f"{name} does not take the args {listing(args)} ({error}).") from error
     except Exception as error:  # the hub's client raises errors of many kinds
         cure = _OFFLINE if pretrained else ""
-        reason = str(error).strip().partition("\n")[0]
+        reason = first_line(error)
         raise FeedlineError(f"timm could not build {name}: {reason}{cure}") from error
     fixed = getattr(model, "pretrained_cfg", {}).get("fixed_input_size")
     if fixed and args.get("dynamic_img_size") and not getattr(model, "dynamic_img_size", False):
@@ -50,7 +50,7 @@ def require_sizes(model: nn.Module, name: str, sizes: Sequence[Size]) -> None:
         except (RuntimeError, AssertionError, ValueError) as error:
             published = getattr(model, "pretrained_cfg", {}).get("input_size")
             cure = f" It was published for {list(published[1:])}." if published else ""
-            reason = str(error).strip().partition("\n")[0]
+            reason = first_line(error)
             raise FeedlineError(
                 f"{name} cannot take RGB images of size {list(size)} ({reason}).{cure}"
             ) from error

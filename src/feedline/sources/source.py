@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 R = TypeVar("R")
 Kind = Literal["labels", "boxes", "videos", "scenes"]
+STILL_KINDS = ("labels", "boxes")  #: those whose records are single pictures
 
 
 class Note(NamedTuple):

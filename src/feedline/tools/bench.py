@@ -20,7 +20,9 @@ from feedline.loader.transfer import find_device
 from feedline.media.picture import Store
 from feedline.order.stream import Draw
 from feedline.plan.plan import Plan, resolved
+from feedline.sources.source import STILL_KINDS
 from feedline.system.machine import usable_cores
+from feedline.system.seeding import own_generators
 from feedline.train.group import Group
 from feedline.train.learner import Learner
 from feedline.train.optimizers import build_optimizer
@@ -178,26 +180,25 @@ class _CountingDesk(LocalDesk):
 
 def _split_time(feed: PlanFeed, steps: range, seconds: float) -> dict[str, float]:
     """What is left with a full cache is transforming, and the rest is reading and decoding."""
-    stills = resolved(feed.plan).recipe.kind in ("labels", "boxes")
+    stills = resolved(feed.plan).recipe.kind in STILL_KINDS
     total = dict.fromkeys(("read", "decode", "transform")[0 if stills else 1 :], 0.0)
     plain, cached = Store(), shared_store(None)
-    samples, end, threads = 0, time.perf_counter() + seconds, torch.get_num_threads()
-    torch.set_num_threads(1)  # as in a worker
-    for step in steps:
-        draws, desk = feed.stream.draws(step), _CountingDesk()
-        first_read, later_read = (_read_time(feed, draws) if stills else 0 for _ in range(2))
-        _make_time(feed, step, desk, cached)
-        transform = _make_time(feed, step, LocalDesk(), cached)
-        whole = _make_time(feed, step, LocalDesk(), plain)
-        partners = desk.records / len(draws)
-        if stills:
-            total["read"] += first_read * partners
-        total["decode"] += max(0, whole - transform - later_read * partners)
-        total["transform"] += transform
-        samples += len(draws)
-        if time.perf_counter() >= end:
-            break
-    torch.set_num_threads(threads)
+    samples, end = 0, time.perf_counter() + seconds
+    with own_generators():  # and so one thread, as in a worker
+        for step in steps:
+            draws, desk = feed.stream.draws(step), _CountingDesk()
+            first_read, later_read = (_read_time(feed, draws) if stills else 0 for _ in range(2))
+            _make_time(feed, step, desk, cached)
+            transform = _make_time(feed, step, LocalDesk(), cached)
+            whole = _make_time(feed, step, LocalDesk(), plain)
+            partners = desk.records / len(draws)
+            if stills:
+                total["read"] += first_read * partners
+            total["decode"] += max(0, whole - transform - later_read * partners)
+            total["transform"] += transform
+            samples += len(draws)
+            if time.perf_counter() >= end:
+                break
     feed.store = Store()
     return {name: 1000 * spent / samples for name, spent in total.items()}
 

@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from feedline.errors import FeedlineError
+from feedline.errors import FeedlineError, first_line
 from feedline.models import yolox
 from feedline.models.file import Card
 from feedline.models.yolox.cells import cell_grid, corners
@@ -164,7 +164,7 @@ def _exporting(name: str) -> Iterator[None]:
         with warnings.catch_warnings(action="ignore"):
             yield
     except RuntimeError as error:
-        reason = str(error.__cause__ or error).strip().partition("\n")[0]
+        reason = first_line(error.__cause__ or error)
         raise FeedlineError(f"torch cannot export {name}: {reason}") from error
     finally:
         logger.setLevel(level)

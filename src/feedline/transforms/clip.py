@@ -5,9 +5,8 @@ from typing import Literal, NamedTuple
 
 from numpy.random import Generator
 
-from feedline.transforms.reel import marked
 from feedline.transforms.settings import Count
-from feedline.transforms.view import View
+from feedline.transforms.view import View, marked
 
 
 class Cut(NamedTuple):

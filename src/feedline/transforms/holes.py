@@ -9,8 +9,7 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from feedline.transforms.reel import marked
-from feedline.transforms.view import View
+from feedline.transforms.view import View, marked
 
 REACH = 0.8  #: of the outline from the centre of its box, whose sides are at 1
 ZOOM, TURN = 0.1, 0.2  #: the largest changes: a fraction, and radians

@@ -9,7 +9,7 @@ from feedline.transforms.boxes import Boxes
 from feedline.transforms.mixing import Blend
 from feedline.transforms.random_affine import RandomAffine
 from feedline.transforms.settings import Probability, Range, uniform
-from feedline.transforms.view import View
+from feedline.transforms.view import View, marked
 
 PARTNER_DRAWS = 100  #: after so many records without boxes, mixup goes without a partner
 
@@ -26,8 +26,7 @@ class Mosaic:
     def __call__(self, view: View, rng: Generator) -> View:
         context = view.context
         if rng.random() >= self.p:
-            view = context.fit(view, rng)
-            return view._replace(marks=view.marks._replace(mosaic=False))
+            return marked(context.fit(view, rng), mosaic=False)
         height, width = context.size
         canvas = (2 * height, 2 * width)
         x, y = int(width * uniform(rng, 0.5, 1.5)), int(height * uniform(rng, 0.5, 1.5))

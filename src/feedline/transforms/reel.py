@@ -52,7 +52,3 @@ class ReelView(View):
     def then(self, affine: Affine, size: Size | None = None) -> View:
         size = size or self.size
         return self._replace(size=size, marks=self.marks.then(affine, size))
-
-
-def marked(view: View, **changes: Any) -> View:
-    return view._replace(marks=view.marks._replace(**changes))

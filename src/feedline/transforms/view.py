@@ -128,6 +128,10 @@ class View(NamedTuple):
         return self._replace(tiles=tiles, effects=())
 
 
+def marked(view: View, **changes: Any) -> View:
+    return view._replace(marks=view.marks._replace(**changes))
+
+
 class Transform(Protocol):
     """Holds settings only, takes its randomness as an argument, and touches no pixel."""
 

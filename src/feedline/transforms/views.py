@@ -8,9 +8,8 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from feedline.errors import FeedlineError
-from feedline.transforms.reel import marked
 from feedline.transforms.settings import Count, CountRange
-from feedline.transforms.view import View
+from feedline.transforms.view import View, marked
 
 
 class Shots(NamedTuple):

@@ -11,6 +11,7 @@ from feedline.plan.plan import Plan, resolved
 from feedline.recipes.table import RECIPES
 from feedline.sources.layouts import open_split
 from feedline.sources.part import Part
+from feedline.sources.source import STILL_KINDS
 from feedline.tools.check.contents import Split, class_findings, copies, describe, tiny_boxes
 from feedline.tools.check.findings import Finding, Report
 from feedline.tools.check.reading import Reading, read_all
@@ -71,7 +72,7 @@ def _examine(
     parts: Sequence[tuple[str, Part]], data: Data, report: Report, workers: int | None
 ) -> list[Split]:
     """Read every record, and add all that is wrong to the report."""
-    stills = RECIPES[report.task].kind in ("labels", "boxes")
+    stills = RECIPES[report.task].kind in STILL_KINDS
     outcomes = read_all([part for _, part in parts], stills, workers)
     splits = [
         Split(name, part, [each for each in found if isinstance(each, Reading)])

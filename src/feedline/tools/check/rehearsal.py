@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from feedline.errors import FeedlineError
+from feedline.errors import FeedlineError, first_line
 from feedline.loader.feed import LocalDesk
 from feedline.loader.loader import Loader
 from feedline.loader.plan_feed import PlanFeed
@@ -89,7 +89,7 @@ def _take_loss(task: Task, model: nn.Module, batch: Batch) -> None:
     except FeedlineError:
         raise
     except (RuntimeError, ValueError, AssertionError) as error:  # how layers refuse a shape
-        reason = str(error).partition("\n")[0]
+        reason = first_line(error)
         raise FeedlineError(
             f"the model cannot take images of {list(batch.images.shape)} "
             f"({type(error).__name__}: {reason}); change `size`, or the model."

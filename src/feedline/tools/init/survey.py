@@ -10,7 +10,7 @@ import numpy as np
 from feedline.errors import BadRecordError, FeedlineError, listing
 from feedline.media.image import read_header
 from feedline.sources.layouts import open_split
-from feedline.sources.source import Layout
+from feedline.sources.source import STILL_KINDS, Layout
 from feedline.tools.recognise import UNBALANCED, Dataset, format_of, recognise
 from feedline.transforms.affine import Size
 
@@ -96,7 +96,7 @@ def survey(paths: Sequence[Path], task: str | None) -> Survey:
 
 
 def _some_sizes(source: Layout[Any]) -> Iterator[Size]:
-    stills = source.kind in ("labels", "boxes")
+    stills = source.kind in STILL_KINDS
     count = min(len(source), SAMPLED_IMAGES if stills else SAMPLED_SEQUENCES)
     for index in np.linspace(0, len(source) - 1, count).astype(int).tolist():
         if Path(file := str(source.file(index))).exists():

@@ -11,6 +11,7 @@ from torch import nn
 from feedline.errors import FeedlineError, listing
 from feedline.loader.transfer import find_device
 from feedline.recipes.table import RECIPES
+from feedline.sources.source import STILL_KINDS
 from feedline.tasks.detect import Detect
 from feedline.tools.predict.result import Result
 from feedline.tools.predict.sequences import predict_sequences
@@ -78,7 +79,7 @@ def results(
         if not isinstance(task, Detect):
             raise FeedlineError(f"`threshold` is for detectors, but {model.file} is none.")
         task.threshold = threshold
-    if RECIPES[model.data].kind in ("videos", "scenes"):
+    if RECIPES[model.data].kind not in STILL_KINDS:
         return predict_sequences(model, task, inputs, workers, options)
     if options:
         raise FeedlineError(f"`{listing(options)}` does not apply to a model for {model.data}.")

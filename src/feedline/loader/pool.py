@@ -81,7 +81,7 @@ class Pool:
     def __init__(
         self, feed: Feed, rank: int, world_size: int, workers: int, depth: int, timeout: float
     ) -> None:
-        self.depth = depth
+        self.depth, self._size = depth, workers
         self.shelf: Shelf | None = None
         self._feed, self._place, self._timeout = feed, (rank, world_size), timeout
         self._board = SharedBlock(8 * PROGRESS_WORDS * workers)
@@ -135,7 +135,9 @@ class Pool:
         progress = memoryview(self._board.buffer).cast("q")[number * PROGRESS_WORDS :]
         progress[BEGUN], progress[SOURCE] = 0, NO_SOURCE
         in_main = threading.current_thread() is threading.main_thread()
-        orders = Orders(self._feed, *self._place, self._board, number, os.getpid(), in_main)
+        orders = Orders(
+            self._feed, *self._place, self._board, number, self._size, os.getpid(), in_main
+        )
         ours, theirs = context.Pipe()
         process = context.Process(
             target=serve, args=(theirs, orders), name="feedline-worker", daemon=True

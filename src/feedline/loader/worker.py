@@ -39,6 +39,7 @@ class Orders(NamedTuple):
     world_size: int
     board: SharedBlock
     number: int
+    workers: int  #: of this rank
     parent: int
     from_main_thread: bool
 

@@ -20,9 +20,9 @@ except ImportError:  # installed without a compiler
     compiled_decode = None
 
 # Our Huffman stage plugs into libjpeg-turbo's internals, so only into versions it has run in.
-OWN_HUFFMAN = sys.byteorder == "little" and str(
-    getattr(Image.core, "libjpeg_turbo_version", "")
-).startswith(("3.1.", "3.2."))
+HUFFMAN_VERSIONS = ("3.1", "3.2")
+TURBO_VERSION: str = getattr(Image.core, "libjpeg_turbo_version", "")
+OWN_HUFFMAN = sys.byteorder == "little" and TURBO_VERSION.rpartition(".")[0] in HUFFMAN_VERSIONS
 
 Region = tuple[int, int, int, int]  #: x0, y0, x1, y1
 

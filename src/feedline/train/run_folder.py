@@ -4,19 +4,18 @@ import json
 import logging
 import math
 import os
-import pickle
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import filelock
 import torch
 
 from feedline.errors import FeedlineError, listing
 from feedline.models.file import Card, save_model
 from feedline.report.run_files import BEST, LAST, METRICS, PLAN, REPORT, VALIDATION
 from feedline.system.atomic import replacing, writing
+from feedline.system.locks import Lock
 from feedline.train.events import Events
 
 log = logging.getLogger("feedline")
@@ -24,6 +23,7 @@ log = logging.getLogger("feedline")
 CHECKPOINT_FORMAT = 1
 KEPT_CHECKPOINTS = 2
 MARK = ".feedline"  #: in `checkpoints/`, from the moment a run takes the folder
+ZIP_FOLDER = 0x10  # the attribute that marks an entry of a zip file as a folder
 
 
 class RunFolder:
@@ -32,7 +32,7 @@ class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._checkpoints = path / "checkpoints"
-        self._lock = filelock.FileLock(path / ".lock", blocking=False, thread_local=False)
+        self._lock = Lock(path / ".lock")
         self._events = Events(path, 0)
         self._left: list[Path] | None = None  # the checkpoints at the last `close`
 
@@ -41,12 +41,7 @@ class RunFolder:
             self._require_ours()
             self._checkpoints.mkdir(parents=True, exist_ok=True)
             (self._checkpoints / MARK).touch()
-            try:
-                self._lock.acquire()
-            except filelock.Timeout:
-                raise FeedlineError(
-                    f"Another run is using {self.path}; wait for it, or choose another folder."
-                ) from None
+            self._take_lock()
         if self._left not in (None, checkpoint_files(self.path)):
             self._lock.release()
             raise FeedlineError(
@@ -131,6 +126,20 @@ class RunFolder:
         with replacing(self.path / name) as stream:
             stream.write(text.encode())
 
+    def _take_lock(self) -> None:
+        if self._lock.acquire():
+            return
+        if self._lock.doubtful:
+            raise FeedlineError(
+                f"A run on another machine has locked {self.path}, and this file system cannot "
+                f"tell whether it is still going. If it is not, delete "
+                f"{listing(self._lock.doubtful)} and run the same command again."
+            )
+        raise FeedlineError(
+            f"Another run is using {self.path} and holds the lock {self._lock.file}; wait for it, "
+            "or choose another folder."
+        )
+
     def _require_ours(self) -> None:
         """Without a checkpoint, only a run that died before its first may be written over."""
         if checkpoint_files(self.path):
@@ -154,8 +163,13 @@ def _read_checkpoint(file: Path) -> dict[str, Any] | None:
         with zipfile.ZipFile(file) as archive:
             if archive.testzip():  # torch writes checksums, but does not look at them
                 return None
+            # No checksum covers this bit, and torch leaves such an entry's tensor unfilled.
+            if any(entry.external_attr & ZIP_FOLDER for entry in archive.infolist()):
+                return None
         checkpoint = torch.load(file, "cpu", weights_only=True)
-    except (zipfile.BadZipFile, RuntimeError, OSError, EOFError, pickle.UnpicklingError):
+    except MemoryError:
+        raise
+    except Exception:  # a damaged header can lead zipfile to any error, or any decompressor's
         return None
     return checkpoint if isinstance(checkpoint, dict) and "format" in checkpoint else None
 

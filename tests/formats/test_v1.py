@@ -8,8 +8,10 @@ import pytest
 import torch
 
 import feedline as fl
+from feedline.loader.loader import feed_of
 from feedline.models.build import MODELS
 from feedline.system.usercode import resolve
+from feedline.train.run import plan_model
 
 STORED = Path(__file__).with_name("v1")
 
@@ -66,3 +68,29 @@ def test_the_baselines_still_take_the_weights_in_their_model_files(name, shapes)
     model = MODELS[name].build(num_classes=0, pretrained=False)
     stored = {key: torch.zeros(shape) for key, shape in shapes.items()}
     assert model.load_state_dict(stored, strict=False) == ([], [])
+
+
+def test_a_vits_checkpoint_is_resumed_with_the_groups_that_it_was_stored_with(tmp_path):
+    """Its `pos_embed` and `cls_token` decay, whereas a new run would spare them."""
+    run = shutil.copytree(STORED / "vit", tmp_path / "run")
+    stored = torch.load(run / "checkpoints/step-0000000002.pt")["learner"]["optimizer"]["state"]
+
+    def trainer(out):
+        loader = fl.Loader(STORED / "vit.yaml", workers=0)
+        return fl.Trainer(plan_model(feed_of(loader)).model, loader, out=out, device="cpu")
+
+    def decays(trainer):
+        return any(
+            p is trainer.model.pos_embed for p in trainer.optimizer.param_groups[0]["params"]
+        )
+
+    resumed = trainer(run)
+    by_shape = sorted(resumed.model.parameters(), key=lambda parameter: parameter.ndim <= 1)
+    moments = {number: resumed.optimizer.state[p] for number, p in enumerate(by_shape)}
+    torch.testing.assert_close(moments, stored, rtol=0, atol=0)
+    assert decays(resumed)
+    assert not decays(trainer(None))
+    resumed.train_epoch()
+    again = trainer(run)
+    assert decays(again)
+    assert again.optimizer.state[again.model.pos_embed]["step"] == 4

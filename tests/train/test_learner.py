@@ -2,12 +2,18 @@ import copy
 import math
 
 import pytest
+import timm
+import timm.optim
 import torch
 from torch import nn
 from torch.nn import functional
 
 import feedline as fl
+from feedline.plan.training import TrainingKeys
+from feedline.tasks.classify import Pairs
 from feedline.train import average as averaging
+from feedline.train.group import Group
+from feedline.train.learner import Learner
 from tests.train.parts import HERE, assert_identical, plan_keys, train, weights
 
 
@@ -163,3 +169,51 @@ def test_compiling_keeps_the_weights_and_their_names(colours, tmp_path, monkeypa
         train(plan_keys(colours, compile=compiled), tmp_path / str(compiled))
     assert graphs
     torch.testing.assert_close(weights(tmp_path / "True"), weights(tmp_path / "False"))
+
+
+@pytest.mark.parametrize("decay_biases", [False, True, None])
+def test_what_a_model_exempts_from_decay_is_spared_along_with_biases(decay_biases):
+    model = timm.create_model("test_vit")
+    model.no_weight_decay = lambda: {"pos_embed", "blocks.*.attn.qkv.weight"}
+    keys = {"name": "adamw", "weight_decay": 0.1, "decay_biases": decay_biases}
+    ours = fl.Trainer(model, [], optimizer=keys, device="cpu").optimizer
+    theirs = timm.optim.create_optimizer_v2(
+        model, "adamw", weight_decay=0.1, filter_bias_and_bn=decay_biases is False
+    )
+    decays = [
+        {p: group["weight_decay"] for group in each.param_groups for p in group["params"]}
+        for each in (ours, theirs)
+    ]
+    if decay_biases is False:
+        assert decays[0] == decays[1]
+        assert decays[0][model.pos_embed] == decays[0][model.blocks[1].attn.qkv.weight] == 0
+    else:
+        assert set(decays[0].values()) == {0.1}
+
+
+@pytest.mark.parametrize(
+    ("sizes", "keys", "message"),
+    [
+        ((4, 1), {}, "this batch has 1 sample.*`batch_size` to 2.*drop_last"),
+        ((3,), {"micro_batch": 2}, "`micro_batch: 2` leaves.*of the 3 samples.*to 3 or more"),
+        ((4,), {"micro_batch": 1}, "`micro_batch: 1` leaves.*to 3 or more"),
+    ],
+)
+def test_one_sample_under_batch_norm_is_explained(model, sizes, keys, message):
+    data = [(torch.randn(size, 4), torch.arange(size) % 3) for size in sizes]
+    with pytest.raises(fl.FeedlineError, match=f"Batch norm.*{message}"):
+        trained(model.append(nn.BatchNorm1d(3)), data, **keys)
+
+
+def test_a_ranks_share_of_one_sample_under_batch_norm_is_explained(model):
+    group, model = Group(torch.device("cpu")), model.append(nn.BatchNorm1d(3))
+    learner = Learner(model, Pairs(), torch.optim.SGD(model.parameters()), TrainingKeys(), group)
+    group.rank, group.size = 3, 4
+    with pytest.raises(fl.FeedlineError, match=r"rank 3 of 4.*`batch_size` to 8.*sync_bn"):
+        learner.step((torch.randn(1, 4), torch.tensor([0])), 7, False)
+
+
+def test_one_sample_trains_where_batch_norm_has_several_pixels():
+    model = nn.Sequential(nn.BatchNorm2d(3), nn.Flatten())
+    after = trained(model, [(torch.randn(1, 3, 2, 2), torch.tensor([0]))])
+    assert after["0.num_batches_tracked"] == 1

@@ -11,13 +11,15 @@ from torch.nn.parallel import DistributedDataParallel
 from torch.optim import Optimizer
 
 from feedline.errors import FeedlineError
+from feedline.models.layout import needs_contiguous
 from feedline.order.stream import rank_slice
 from feedline.plan.training import TrainingKeys
-from feedline.recipes.batch import sample_count, take
+from feedline.recipes.batch import map_tensors, sample_count, take
 from feedline.tasks.task import Sums, Task
 from feedline.train.average import Average
 from feedline.train.generators import forked_generators
 from feedline.train.group import Group
+from feedline.train.optimizers import match_layouts
 from feedline.train.sync_bn import synchronise_batch_norm
 
 
@@ -53,10 +55,18 @@ class Learner:
     ) -> None:
         self.model, self.optimizer = model, optimizer
         self.updates = 0
+        self._samples = 0  # this rank's, in the step under way
         self._task, self._keys, self._group = task, keys, group
         self._dtype = compute_dtype(keys.precision, group.device)
         self.scaler = torch.amp.GradScaler(group.device.type, enabled=self._dtype == torch.float16)
-        self._local = _Objective(task, torch.compile(model) if keys.compile else model)
+        self._contiguous = needs_contiguous(model, group.device)
+        if self._contiguous:
+            model.to(memory_format=torch.contiguous_format)
+            match_layouts(optimizer)
+        # Left to itself, the compiler turns a CPU's convolutions to channels-last.
+        kept: dict[str, Any] = {"options": {"layout_optimization": False}}
+        how = kept if self._contiguous else {}
+        self._local = _Objective(task, torch.compile(model, **how) if keys.compile else model)
         self._objective = _distributed(self._local) if group.size > 1 else self._local
         if keys.sync_bn and group.size > 1:  # after DDP has looked, which refuses it on the CPU
             synchronise_batch_norm(model, group.device)
@@ -69,7 +79,10 @@ class Learner:
 
     def step(self, batch: Any, global_size: int | None, stop: bool) -> Outcome:
         """Learn from this rank's `batch`. `stop` rides along, so that all ranks hear of it."""
-        extra = (sample_count(batch), int(stop))
+        self._samples = sample_count(batch)
+        extra = (self._samples, int(stop))
+        if self._contiguous:  # the loader's images are channels-last, and a task may pass them on
+            batch = map_tensors(batch, _contiguous)
         self.optimizer.zero_grad()
         if not self._keys.micro_batch:
             terms = self._forward(self._objective, batch)
@@ -128,8 +141,32 @@ class Learner:
         return seen
 
     def _forward(self, objective: nn.Module, batch: Any) -> Sums:
-        with autocast(self._group.device, self._dtype):
-            return objective(batch)
+        try:
+            with autocast(self._group.device, self._dtype):
+                return objective(batch)
+        except (ValueError, RuntimeError) as error:  # the compiler wraps it in the latter
+            if "Expected more than 1 value per channel" not in str(error):
+                raise
+            raise self._lone_value(sample_count(batch)) from error
+
+    def _lone_value(self, samples: int) -> FeedlineError:
+        """Why batch norm got one value per channel, of which it can take no variance."""
+        ranks, micro = self._group.size, self._keys.micro_batch
+        if samples > 1:
+            cause = f"the model or the task hands it one of the batch's {samples} samples"
+            cure = "Give that layer several samples at once, or put it in eval mode"
+        elif self._samples > 1:
+            cause = f"`micro_batch: {micro}` leaves a part of 1 of the {self._samples} samples"
+            cure = f"Raise `micro_batch` to {max(3, (micro or 0) + 1)} or more"
+        elif ranks > 1:
+            cause = f"rank {self._group.rank} of {ranks} got 1 sample as its share of the batch"
+            cure = f"Raise `batch_size` to {2 * ranks} or more, or set `sync_bn: true`"
+        else:
+            cause = "this batch has 1 sample"
+            cure = "Raise `batch_size` to 2 or more; a DataLoader may also need drop_last=True"
+        return FeedlineError(
+            f"Batch norm cannot train on one value per channel, and {cause}. {cure}."
+        )
 
     def _backward(self, terms: Sums, weights: Any) -> None:
         """`weights` has one entry per term, or one for all."""
@@ -181,6 +218,10 @@ def autocast(device: torch.device, dtype: torch.dtype) -> contextlib.AbstractCon
     return (
         contextlib.nullcontext() if dtype == torch.float32 else torch.autocast(device.type, dtype)
     )
+
+
+def _contiguous(tensor: Tensor) -> Tensor:
+    return tensor.contiguous() if tensor.layout == torch.strided else tensor
 
 
 def _divisors(totals: Tensor) -> Tensor:

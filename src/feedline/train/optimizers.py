@@ -1,10 +1,12 @@
 """From a plan's `optimizer:` to a torch optimizer."""
 
 import inspect
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from feedline.errors import FeedlineError, suggest
@@ -17,6 +19,8 @@ OPTIMIZERS: dict[str, type[Optimizer]] = {
     "rmsprop": torch.optim.RMSprop,
     "adagrad": torch.optim.Adagrad,
 }
+
+_BY_SHAPE = "_feedline_groups_by_shape"
 
 
 def build_optimizer(
@@ -42,16 +46,55 @@ def build_optimizer(
     parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
     groups: list[dict[str, Any]] = [{"params": parameters}]
     if keys.decay_biases is False:
+        spared = _spared(model)
         groups = [
-            {"params": [p for p in parameters if p.ndim > 1]},
-            {"params": [p for p in parameters if p.ndim <= 1], "weight_decay": 0.0},
+            {"params": [p for p in parameters if p not in spared]},
+            {"params": [p for p in parameters if p in spared], "weight_decay": 0.0},
         ]
     try:
         optimizer = OPTIMIZERS[name](groups, **(settings | keys.args))
     except (ValueError, TypeError) as error:
         raise FeedlineError(f"optimizer: {name} refuses its settings: {error}.") from error
+    if keys.decay_biases is False:
+        by_shape = [p for p in parameters if p.ndim > 1], [p for p in parameters if p.ndim <= 1]
+        vars(optimizer)[_BY_SHAPE] = by_shape
     if all(map(optimizer.defaults.get, ("fused", "momentum"))) and not keys.args.get("dampening"):
         # Fused SGD leaves its momentum uninitialised if fp16 overflows in the first step.
         for parameter in parameters:
             optimizer.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
     return optimizer
+
+
+def adopt_stored_groups(optimizer: Optimizer, sizes: Sequence[int]) -> None:
+    """A run that began by sparing only vectors the weight decay goes on with those groups.
+
+    A checkpoint numbers its moments through the groups, and `sizes` is all that it says of them.
+    """
+    by_shape = getattr(optimizer, _BY_SHAPE, ())
+    if [len(parameters) for parameters in by_shape] == list(sizes):
+        for group, parameters in zip(optimizer.param_groups, by_shape, strict=True):
+            group["params"] = parameters
+
+
+def match_layouts(optimizer: Optimizer) -> None:
+    """Lay each moment out in memory like its parameter, as fused optimizers require."""
+    for parameter, state in optimizer.state.items():
+        for name, moment in state.items():
+            if (
+                isinstance(moment, Tensor)
+                and moment.layout == torch.strided
+                and moment.shape == parameter.shape
+                and moment.stride() != parameter.stride()
+            ):
+                state[name] = torch.empty_like(parameter, dtype=moment.dtype).copy_(moment)
+
+
+def _spared(model: nn.Module) -> set[Tensor]:
+    """Biases, norms, and what the model's `no_weight_decay()` names, with timm's wildcards."""
+    named = getattr(model, "no_weight_decay", None)
+    patterns = ["*.bias", *(named() if callable(named) else ())]
+    return {
+        parameter
+        for name, parameter in model.named_parameters()
+        if parameter.ndim <= 1 or any(fnmatchcase(name, pattern) for pattern in patterns)
+    }

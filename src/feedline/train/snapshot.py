@@ -9,6 +9,7 @@ from torch.optim import Optimizer
 from feedline.errors import FeedlineError, listing
 from feedline.train.group import Group, assign, batch_norm_statistics
 from feedline.train.learner import Learner
+from feedline.train.optimizers import adopt_stored_groups, match_layouts
 
 
 def take_snapshot(learner: Learner, group: Group) -> dict[str, Any]:
@@ -32,7 +33,9 @@ def restore_snapshot(learner: Learner, snapshot: dict[str, Any], group: Group) -
         name for name in {**saved, **own} if shapes[0].get(name, 0) != shapes[1].get(name, 0)
     ]:
         raise FeedlineError(f"The model is another one: it differs in {listing(differing, 3)}.")
-    before, now = snapshot["optimizer"], _optimizer_state(learner.optimizer)
+    before = snapshot["optimizer"]
+    adopt_stored_groups(learner.optimizer, [len(numbers) for numbers in before["groups"]])
+    now = _optimizer_state(learner.optimizer)
     if before["name"] != now["name"]:
         raise FeedlineError(f"The optimizer changed from {before['name']} to {now['name']}.")
     if before["groups"] != now["groups"]:
@@ -41,6 +44,7 @@ def restore_snapshot(learner: Learner, snapshot: dict[str, Any], group: Group) -
     if learner.average:
         _restore_model(learner.average.model, snapshot["average"] or snapshot["model"], group)
     learner.optimizer.load_state_dict({**learner.optimizer.state_dict(), "state": before["state"]})
+    match_layouts(learner.optimizer)  # the run may come from a device with another layout
     if snapshot["scaler"]:
         learner.scaler.load_state_dict(snapshot["scaler"])
     learner.updates = snapshot["updates"]

@@ -3,11 +3,15 @@ import os
 import shutil
 
 import pytest
+import timm
 import torch
+from PIL import Image
 
 import feedline as fl
 from feedline.loader.data import open_data
+from feedline.plan.plan import resolved
 from feedline.tools import init
+from feedline.transforms.geometry import CenterCrop
 from tests.cli.running import TINY, feedline, picture, write_boxes, write_classes
 from tests.media.video_files import moving_frames, write_frames, write_video
 from tests.sources.scene_files import make_scene, write_nerf
@@ -135,3 +139,15 @@ def test_train_takes_bare_data_and_the_same_command_resumes(tmp_path, monkeypatc
     other = feedline("train", write_classes(tmp_path / "b"), "--out", "runs/pets", *settings)
     assert other.status == 2
     assert "other data" in other.err
+
+
+@pytest.mark.parametrize(("size", "crop_pct"), [(224, 0.95), (160, 0.8)])
+def test_a_classifier_gets_its_published_size_and_crop(tmp_path, monkeypatch, size, crop_pct):
+    published = timm.models.PretrainedCfg(input_size=(3, size, size), crop_pct=crop_pct)
+    monkeypatch.setattr(timm, "get_pretrained_cfg", {"resnet18": published}.get)
+    for number in range(4):
+        (folder := tmp_path / "data" / "ab"[number % 2]).mkdir(parents=True, exist_ok=True)
+        Image.new("RGB", (300, 200), (number, 0, 0)).save(folder / f"{number}.png")
+    validation = resolved(written(tmp_path, tmp_path / "data")).validation
+    assert validation.largest_size == (size, size)
+    assert validation.transforms[0] == CenterCrop(crop_pct)

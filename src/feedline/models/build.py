@@ -1,29 +1,33 @@
 """From a plan's `model:` to a network."""
 
-import logging
-import pickle
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from feedline.errors import FeedlineError, listing
 from feedline.models import yolox
 from feedline.models.baselines import build_baseline
-from feedline.models.file import read_model
+from feedline.models.file import Card, read_model
 from feedline.models.inpainter import Inpainter
 from feedline.models.plane_sweep import PlaneSweep
-from feedline.models.timm_models import build_timm, require_sizes, size_arguments
+from feedline.models.timm_models import (
+    PRETRAINED_ARGS,
+    build_timm,
+    pretrained_arguments,
+    require_sizes,
+    size_arguments,
+)
+from feedline.models.weights import read_state_dict, start_from
 from feedline.plan.training import ModelKeys
 from feedline.system.usercode import is_reference, require_callable, resolve
+from feedline.system.yamlfile import read_yaml
 from feedline.transforms.affine import Size
 
-log = logging.getLogger("feedline")
-
-_ORIGIN = "_feedline_origin"
+_ORIGIN, _IMPLIED = "_feedline_origin", "_feedline_implied_args"
 
 
 class BuiltIn(NamedTuple):
@@ -52,10 +56,18 @@ class Built(NamedTuple):
 
 
 def build_model(
-    keys: ModelKeys, task: str, classes: int, sizes: Sequence[Size] = (), folder: Path | None = None
+    keys: ModelKeys,
+    task: str,
+    classes: int,
+    sizes: Sequence[Size] = (),
+    folder: Path | None = None,
+    download: bool = True,
 ) -> Built:
-    """The model for a built-in `task`, ready for inputs of these `sizes`."""
-    name, args, weights = keys.name, dict(keys.args), None
+    """The model for a built-in `task`, ready for inputs of these `sizes`.
+
+    Without `download`, a pretrained timm or built-in model is built the same but left untrained.
+    """
+    name, args, weights, card = keys.name, dict(keys.args), None, None
     if keys.weights and keys.weights.suffix == ".safetensors":
         weights, card = read_model(keys.weights)
         if card and card.model and name is None and is_reference(card.model):
@@ -68,29 +80,51 @@ def build_model(
     if name is None:
         raise FeedlineError(f"{keys.weights} does not say which model it is for; add `name`.")
     pretrained = keys.pretrained and not keys.weights
+    implied: dict[str, Any] = {}
     if is_reference(name):
         model = _users_model(
             name, folder, classes, args | ({"pretrained": True} if pretrained else {})
         )
     else:
+        fetch = pretrained and download
         if name in MODELS or task != "classify":
-            model = _built_in(name, task, classes, pretrained, args)
+            model = _built_in(name, task, classes, fetch, args)
         else:
             args = size_arguments(name, sizes, args, resizable=not keys.weights) | args
-            model = build_timm(name, classes, pretrained, args)
+            model = build_timm(name, classes, fetch, args)
+            if began_pretrained(keys.weights, card) if keys.weights and card else keys.pretrained:
+                implied = pretrained_arguments(model, args)
+            if implied and not fetch:
+                model = build_timm(name, classes, False, args | implied)
             require_sizes(model, name, sizes)
         model.to(memory_format=torch.channels_last)
     if keys.weights and weights is None and name in MODELS and (load := MODELS[name].load):
         load(model, keys.weights)
     elif keys.weights:
-        _start_from(model, weights or _read_state_dict(keys.weights), keys.weights)
-    vars(model)[_ORIGIN] = name, args
-    return Built(model, name, args)
+        start_from(model, weights or read_state_dict(keys.weights), keys.weights)
+    vars(model).update({_ORIGIN: (name, args), _IMPLIED: implied})
+    return Built(model, name, args | implied)
 
 
 def origin_of(model: nn.Module) -> tuple[str, dict[str, Any]] | None:
-    """The name and arguments that `build_model` made it from, for its model file."""
+    """The name and arguments that `build_model` was asked for, which a resumed run must share."""
     return getattr(model, _ORIGIN, None)
+
+
+def implied_args(model: nn.Module) -> dict[str, Any]:
+    """The arguments that `pretrained` added to its origin's. Its model file needs them too."""
+    return getattr(model, _IMPLIED, {})
+
+
+def began_pretrained(file: Path, card: Card) -> bool:
+    """For a model file that may lack its implied arguments: what its run's plan says."""
+    plan = file.with_name("plan.yaml")
+    if str(card.model).partition(".")[0] not in PRETRAINED_ARGS or not plan.is_file():
+        return False
+    match read_yaml(plan):
+        case {"model": {"name": card.model, "pretrained": True} as keys}:
+            return not keys.get("weights")
+    return False
 
 
 def _users_model(name: str, folder: Path | None, classes: int, args: dict[str, Any]) -> nn.Module:
@@ -115,43 +149,3 @@ def _built_in(
         return MODELS[name].build(num_classes=classes, pretrained=pretrained, **args)
     except TypeError as error:
         raise FeedlineError(f"{name} does not take the args {listing(args)} ({error}).") from error
-
-
-def _read_state_dict(file: Path) -> Mapping[str, Tensor]:
-    if not file.is_file():
-        raise FeedlineError(f"There is no model file at {file}.")
-    try:
-        saved = torch.load(file, "cpu", weights_only=True)
-        return dict(saved.get("state_dict", saved.get("model", saved)))
-    except (
-        OSError,
-        pickle.UnpicklingError,
-        RuntimeError,
-        EOFError,
-        LookupError,
-        AttributeError,
-        TypeError,
-    ) as error:
-        raise FeedlineError(
-            f"{file} cannot be read as a state dict of plain tensors ({type(error).__name__})."
-        ) from error
-
-
-def _start_from(model: nn.Module, weights: Mapping[str, Tensor], file: Path) -> None:
-    """Load everything but the layers whose size follows the number of classes."""
-    own = model.state_dict()
-    for wrapper in ("module.", "_orig_mod."):  # of DDP and of torch.compile
-        if not own.keys() & weights.keys():
-            weights = {name.removeprefix(wrapper): value for name, value in weights.items()}
-    counters = {name: own[name] for name in own if name.endswith("num_batches_tracked")}
-    weights = {**counters, **weights}  # older files have none
-    if missing := [name for name in own if name not in weights]:
-        raise FeedlineError(f"{file} is for another model: it lacks {listing(missing, 3)}.")
-    if extra := [name for name in weights if name not in own]:
-        raise FeedlineError(f"{file} is for another model: it also has {listing(extra, 3)}.")
-    resized = [name for name in own if own[name].shape != weights[name].shape]
-    if others := [name for name in resized if own[name].shape[1:] != weights[name].shape[1:]]:
-        raise FeedlineError(f"{file} is for another model: {listing(others, 3)} differ in shape.")
-    model.load_state_dict({name: own[name] if name in resized else weights[name] for name in own})
-    if resized:
-        log.info("%s has other classes, so %s start afresh.", file.name, listing(resized, 6))

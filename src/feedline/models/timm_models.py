@@ -15,6 +15,9 @@ _OFFLINE = (
     "`--set model.pretrained=false`."
 )
 
+#: What timm builds differently with `pretrained=True`, by architecture. No weight shows it.
+PRETRAINED_ARGS: dict[str, dict[str, Any]] = {"fbnetc_100": {"bn_eps": 1e-3}}
+
 
 def build_timm(name: str, classes: int, pretrained: bool, args: dict[str, Any]) -> nn.Module:
     import timm
@@ -38,6 +41,21 @@ def build_timm(name: str, classes: int, pretrained: bool, args: dict[str, Any]) 
     if fixed and args.get("dynamic_img_size") and not getattr(model, "dynamic_img_size", False):
         raise FeedlineError(one_size)  # some models take any argument, and ignore it
     return model
+
+
+def pretrained_arguments(model: nn.Module, args: dict[str, Any]) -> dict[str, Any]:
+    """What timm adds to `args` when it builds this model with its published weights."""
+    added = PRETRAINED_ARGS.get(getattr(model, "pretrained_cfg", {}).get("architecture", ""), {})
+    return {key: value for key, value in added.items() if args.get(key) is None}
+
+
+def published_input(name: str) -> tuple[int, float]:
+    """The side of the pictures that its weights were made for, and the share kept by their crop."""
+    import timm
+
+    published = timm.get_pretrained_cfg(name)
+    assert published is not None
+    return min(published.input_size[1:]), min(published.crop_pct, 1.0)
 
 
 def require_sizes(model: nn.Module, name: str, sizes: Sequence[Size]) -> None:

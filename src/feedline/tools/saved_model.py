@@ -10,8 +10,9 @@ from feedline.errors import FeedlineError, listing
 from feedline.loader.data import Data
 from feedline.loader.loader import Loader
 from feedline.loader.plan_feed import PlanFeed
-from feedline.models.build import build_model
+from feedline.models.build import began_pretrained, build_model
 from feedline.models.file import Card, read_model
+from feedline.models.layout import needs_contiguous
 from feedline.plan.messages import at
 from feedline.plan.plan import Plan, resolved
 from feedline.plan.training import ModelKeys
@@ -79,8 +80,9 @@ def open_model(path: Path, best: bool, trust_code: bool, device: torch.device) -
         code = _code_folder(file) if references else file.absolute().parent
         data = resolved(_plan(card, code, card.transforms)).data
         with torch.random.fork_rng([]):
-            keys = ModelKeys(name=card.model, args=card.build_args)
-            module = build_model(keys, data, len(card.classes), folder=code).model
+            pretrained = began_pretrained(file, card)
+            keys = ModelKeys(name=card.model, args=card.build_args, pretrained=pretrained)
+            module = build_model(keys, data, len(card.classes), folder=code, download=False).model
         try:
             module.load_state_dict(weights)
         except RuntimeError as error:
@@ -88,6 +90,8 @@ def open_model(path: Path, best: bool, trust_code: bool, device: torch.device) -
             raise FeedlineError(f"its weights no longer fit {card.model}. {reason}") from error
     if not hasattr(module, "mean"):  # timm's own values may change with its version
         vars(module).update(mean=tuple(card.mean), std=tuple(card.std))
+    if needs_contiguous(module, device):  # the user may train it further
+        module.to(memory_format=torch.contiguous_format)
     return SavedModel(file, card, module.to(device).eval(), device, code)
 
 

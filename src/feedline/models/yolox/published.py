@@ -5,14 +5,13 @@ import re
 import shutil
 import urllib.request
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 import torch
 from filelock import FileLock
 from torch import Tensor
 
 from feedline.errors import FeedlineError
+from feedline.models.weights import load_plain
 from feedline.models.yolox.network import YOLOX
 from feedline.system.machine import cache_folder
 
@@ -102,8 +101,7 @@ def _read(file: str | Path) -> dict[str, Tensor]:
     """The weights in `file`, alone or under `model`, without running any code that it holds."""
     cure = "Point `weights:` at a whole YOLOX checkpoint, such as yolox_s.pth."
     try:
-        with torch.serialization.safe_globals(_numpy_scalars()):
-            saved = torch.load(file, map_location="cpu", weights_only=True)
+        saved = load_plain(file)
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
         raise FeedlineError(f"{file}: {error.strerror}. {cure}") from error
     except Exception as error:  # unpickling bytes that are no pickle can raise nearly anything
@@ -114,14 +112,6 @@ def _read(file: str | Path) -> dict[str, Tensor]:
     if not isinstance(weights, dict) or not all(map(torch.is_tensor, weights.values())):
         raise FeedlineError(f"{file} holds no weights under `model`. {cure}")
     return weights
-
-
-def _numpy_scalars() -> list[Any]:
-    """What a pickle names to rebuild a NumPy number, such as the best AP beside the weights."""
-    scalar = np.float64().__reduce__()[0]
-    codes = "?" + np.typecodes["AllInteger"] + np.typecodes["Float"]
-    as_numpy_1_saved_it = (scalar, "numpy.core.multiarray.scalar")
-    return [scalar, as_numpy_1_saved_it, np.dtype, *{type(np.dtype(code)) for code in codes}]
 
 
 def _our_name(name: str) -> str:

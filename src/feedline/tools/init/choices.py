@@ -4,6 +4,7 @@ from collections.abc import Callable
 from math import ceil
 from typing import Any, NamedTuple
 
+from feedline.models.timm_models import published_input
 from feedline.recipes.table import RECIPES
 from feedline.tasks.table import TASKS
 from feedline.tools.init.survey import Survey
@@ -29,8 +30,10 @@ class Choice(NamedTuple):
 def classify(data: Survey, setting: Setting) -> Choice:
     records, gpu = data.records, setting.gpu
     batch_size = 16 if records < 500 else 64 if gpu else 32
+    name = "resnet50" if gpu and records >= 2000 else "resnet18"
+    published_size, crop_pct = published_input(name)
     # Small pictures are enlarged, since a ResNet reduces them 32 times.
-    size = _clamp(_multiple(2 * min(data.size), 32), 64, 224)
+    size = _clamp(_multiple(2 * min(data.size), 32), 64, published_size)
     epochs = _clamp((300_000 if gpu else 30_000) // records, 10 if gpu else 4, 30 if gpu else 15)
     epochs *= 1 if setting.pretrained else 3
     finish = max(1, epochs // 5)
@@ -51,8 +54,10 @@ def classify(data: Survey, setting: Setting) -> Choice:
             "transforms": ([{"random_resized_crop": {"scale": [0.7, 1.0]}}, "flip"], ""),
         },
     ]
-    name = "resnet50" if gpu and records >= 2000 else "resnet18"
-    return Choice(batch_size, stages, _model(name, setting, "any timm model") | _adamw(1e-3))
+    crop = [{"center_crop": {"fraction": crop_pct}}]
+    validation: Commented = {"val_transforms": (crop, f"the crop_pct that timm gives {name}")}
+    model = _model(name, setting, "any timm model")
+    return Choice(batch_size, stages, validation | model | _adamw(1e-3))
 
 
 def detect(data: Survey, setting: Setting) -> Choice:

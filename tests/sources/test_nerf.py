@@ -83,6 +83,12 @@ def test_a_frame_without_a_pose_is_reported(tmp_path, pose):
         ({"camera_model": "OPENCV_FISHEYE"}, "OPENCV_FISHEYE"),
         ({"camera_model": "EQUIRECTANGULAR"}, "EQUIRECTANGULAR"),
         ({"is_fisheye": True}, "fisheye"),
+        ({"is_fisheye": True, "k4": 0.1}, "fisheye"),
+        ({"ftheta_p0": 0, "ftheta_p1": 0.001}, "f-theta"),
+        ({"camera_angle_x": 1, "k4": 0.1}, '"k4" is 0.1.*r⁸'),
+        ({"camera_angle_x": 1, "camera_model": "OPENCV", "k4": 0.1, "k5": 0}, "r⁸"),
+        ({"camera_angle_x": 1, "distortion_params": [0, 0, 0, 0.1, 0, 0]}, "r⁸"),
+        ({"camera_angle_x": 1, "distortion_params": [0.1]}, "must be a list of k1"),
         ({"camera_angle_x": 60}, "in radians"),
         ({"camera_angle_x": 1, "k1": "0,1"}, r'frames\[0\]: "k1" is'),
         ({"frames": {}}, 'a list called "frames"'),
@@ -111,3 +117,18 @@ def test_any_bytes_give_finite_cameras_or_a_message(tmp_path, data):
         return
     assert np.isfinite(camera.c2w).all()
     assert np.isfinite(camera.intrinsics).all()
+
+
+@pytest.mark.parametrize(
+    ("values", "distortion"),
+    [
+        ({"k1": 1, "k2": 2, "k3": 3, "k4": 0, "p1": 5, "p2": 6}, [1, 2, 5, 6, 3, 0, 0, 0]),
+        ({"distortion_params": [1, 2, 3, 0, 5, 6]}, [1, 2, 5, 6, 3, 0, 0, 0]),
+        ({"camera_model": "FULL_OPENCV", "k4": 4}, [0, 0, 0, 0, 0, 4, 0, 0]),
+        ({"k4": 4, "k5": 5, "k6": 6}, [0, 0, 0, 0, 0, 4, 5, 6]),
+    ],
+)
+def test_distortion_comes_in_opencvs_order(tmp_path, values, distortion):
+    write_frames(tmp_path, SCENE.frames[:1], "0.png")
+    (camera,) = open_source(write(tmp_path, camera_angle_x=1, **values))[0].cameras
+    assert camera.distortion.tolist() == [distortion]

@@ -21,6 +21,7 @@ from feedline.sources.source import Note
 
 _PINHOLES = ("SIMPLE_PINHOLE", "PINHOLE", "SIMPLE_RADIAL", "RADIAL", "OPENCV", "FULL_OPENCV")
 _OTHER_LENSES = {"is_fisheye": "fisheye", "equirectangular": "panorama", "latlong": "panorama"}
+_LISTED = ("k1", "k2", "k3", "k4", "p1", "p2")  # the order of nerfstudio's "distortion_params"
 _SPLITS = ("train", "val", "valid", "validation", "test")
 _OPENGL_TO_OPENCV = (1, -1, -1, 1)  # by column: y and z turn round
 _LARGEST = 1e30
@@ -131,8 +132,22 @@ def _lens(frame: dict[str, Any], file: Path) -> Lens:
 
     model = str(frame.get("camera_model") or "OPENCV").strip().upper()
     model = next((name for key, name in _OTHER_LENSES.items() if frame.get(key)), model)
+    if "ftheta_p0" in frame:  # instant-ngp's sign of that lens, even where it is 0
+        model = "f-theta"
     if model not in _PINHOLES:
         raise refuse_lens(file, model)
+    if (listed := frame.get("distortion_params")) is not None:
+        if not isinstance(listed, list) or len(listed) != len(_LISTED):
+            raise ValueError(f'"distortion_params" must be a list of {", ".join(_LISTED)}')
+        frame = frame | dict(zip(_LISTED, listed, strict=True))
+    # OpenCV's k4, k5 and k6 divide. nerfstudio has no k5 or k6, and its k4 multiplies r⁸.
+    divides = model == "FULL_OPENCV" or number("k5") or number("k6")
+    if number("k4") and (listed or not divides):
+        raise ValueError(
+            f'"k4" is {number("k4"):g}, which nerfstudio takes for an r⁸ term, and that cannot be '
+            "read. Undistort the images first, or calibrate without k4. If it is the k4 of "
+            'OpenCV\'s rational model, add "camera_model": "FULL_OPENCV"'
+        )
     width, height = number("w"), number("h")
     sized = width > 0 and height > 0
     if not sized and "fl_x" not in frame:  # angles alone: measure in fractions of the image

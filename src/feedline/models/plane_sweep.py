@@ -57,10 +57,10 @@ class PlaneSweep(nn.Module):
         focal, centre = intrinsics[:, :inputs, None, None, None, None].split(2, -1)
         pixels = points[..., :2] / points[..., 2:].clamp(min=1e-3) * focal + centre
         x, y = 2 * pixels[..., 0] / width - 1, 2 * pixels[..., 1] / height - 1
-        grid = torch.stack([x, y], -1).view(batch * inputs, -1, width, 2)
-        colours = functional.grid_sample(
-            images.flatten(0, 1), grid, padding_mode="border", align_corners=False
-        )
+        # Stopping at the outermost pixels' centres is border padding, which MPS lacks.
+        inside = [at.clamp(1 / side - 1, 1 - 1 / side) for at, side in ((x, width), (y, height))]
+        grid = torch.stack(inside, -1).view(batch * inputs, -1, width, 2)
+        colours = functional.grid_sample(images.flatten(0, 1), grid, align_corners=False)
         in_sight = (x.abs() < 1) & (y.abs() < 1)
         closeness = distances.amin(1, keepdim=True) / distances
         weights = ((in_sight + 1e-3) * closeness[..., None, None])[:, :, None]

@@ -1,6 +1,7 @@
 import pytest
 import torch
 from torch.nn.functional import binary_cross_entropy, one_hot
+from torch.overrides import TorchFunctionMode
 from torchvision.ops import box_convert, box_iou
 
 from feedline.models.yolox import assignment, decode
@@ -53,3 +54,24 @@ def test_the_batch_is_assigned_as_each_image_would_be(size, counts, monkeypatch)
 def test_a_box_far_outside_the_image_gets_no_cell():
     truth = Truth.pack([torch.tensor([[200.0, -90, 240, -60]])], [torch.tensor([0])], "cpu")
     assert not assign(torch.zeros(1, cell_count((64, 64)), 6), (64, 64), truth).positive.any()
+
+
+def test_only_what_mps_can_do_is_asked_of_it():
+    """It has no integer `amin`, and may copy a temporary after that is freed."""
+    reduced, queued = set(), set()
+
+    class Watch(TorchFunctionMode):
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            if function is torch.Tensor.scatter_reduce_:
+                reduced.add(args[0].dtype)
+            if function is torch.Tensor.to and isinstance(args[1], torch.device):
+                queued.add((args[1].type, kwargs["non_blocking"]))
+                return args[0]
+            return function(*args, **kwargs or {})
+
+    size = (64, 64)
+    with Watch():
+        for device in ("cuda", "mps"):
+            truth = Truth.pack(*scenes((2, 3), size, 4), torch.device(device))
+        assign(torch.randn(2, cell_count(size), 9), size, truth)
+    assert (reduced, queued) == ({torch.float32}, {("cuda", True), ("mps", False)})

@@ -31,10 +31,12 @@ class Truth(NamedTuple):
     ) -> "Truth":
         counts = [len(each) for each in boxes]
         images = torch.repeat_interleave(torch.tensor(counts, device="cpu"))
+        # CUDA has read these temporaries when `to` returns. MPS may read them once they are freed.
+        queued = torch.device(device).type == "cuda"
         return cls(
-            torch.cat(list(boxes)).to(device, torch.float32, non_blocking=True),
-            torch.cat(list(labels)).to(device, torch.int64, non_blocking=True),
-            images.to(device, non_blocking=True),
+            torch.cat(list(boxes)).to(device, torch.float32, non_blocking=queued),
+            torch.cat(list(labels)).to(device, torch.int64, non_blocking=queued),
+            images.to(device, non_blocking=queued),
             max(counts),
         )
 
@@ -132,6 +134,7 @@ def _count(cells: Tensor, mask: Tensor, total: int) -> Tensor:
 
 def _least(cells: Tensor, values: Tensor, total: int) -> Tensor:
     """[total]: the least of the `values` given for each cell."""
-    return values.new_zeros(total).scatter_reduce_(
-        0, cells.flatten(), values.flatten(), "amin", include_self=False
-    )
+    floats = values.flatten().float()  # MPS has no `amin` of integers; these are exact up to 2²⁴
+    least = floats.new_zeros(total)
+    least.scatter_reduce_(0, cells.flatten(), floats, "amin", include_self=False)
+    return least.to(values.dtype)

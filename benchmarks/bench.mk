@@ -1,5 +1,5 @@
 # Benchmarks. Pass options through ARGS: make bench ARGS="flowers --rounds 5".
-.PHONY: bench bench-extra bench-scale bench-gpu
+.PHONY: bench bench-extra bench-scale bench-gpu timm-sweep
 
 PEERS := .venv-peers/installed
 
@@ -20,3 +20,6 @@ bench-scale: setup
 
 bench-gpu: setup
 	.venv/bin/python -m benchmarks.gpu $(ARGS)
+
+timm-sweep: setup
+	.venv/bin/python -m benchmarks.timm_sweep $(ARGS)

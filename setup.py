@@ -1,9 +1,13 @@
 """The compiled parts. They are optional: without them, feedline uses OpenCV and simplejpeg."""
 
 import sys
+import sysconfig
 from pathlib import Path
 
 from setuptools import Extension, setup
+
+# One build serves every Python from 3.11, except the free-threaded ones, which lack that interface.
+LIMITED = not sysconfig.get_config_var("Py_GIL_DISABLED")
 
 
 def optional(name: str) -> Extension:
@@ -14,12 +18,13 @@ def optional(name: str) -> Extension:
         depends=[header.as_posix() for header in source.parent.glob("*.h")],
         extra_compile_args=[] if sys.platform == "win32" else ["-O3", "-ffp-contract=off"],
         libraries=["dl", "m"] if sys.platform == "linux" else [],
-        py_limited_api=True,
+        define_macros=[("Py_LIMITED_API", "0x030B0000")] if LIMITED else [],
+        py_limited_api=LIMITED,
         optional=True,
     )
 
 
 setup(
     ext_modules=[optional("feedline.transforms._kernels"), optional("feedline.media._jpeg")],
-    options={"bdist_wheel": {"py_limited_api": "cp311"}},
+    options={"bdist_wheel": {"py_limited_api": "cp311"}} if LIMITED else {},
 )

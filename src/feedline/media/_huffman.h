@@ -30,6 +30,8 @@ typedef struct {
 typedef struct {
     Table tables[2][4]; /* DC, then AC */
     struct { Table *dc, *ac; int component, subsampled; } blocks[MOST_BLOCKS]; /* of one MCU */
+    unsigned width;
+    int components;
     int block_count, mcu_width, columns, column; /* an MCU's width in pixels; MCUs in a row */
     int first_column, last_column, dc_only;      /* what is wanted; the caller may narrow it */
     int interval, until_restart, failed;
@@ -116,8 +118,9 @@ static int scan_layout(Scan *scan, const uint8_t *frame, const uint8_t *header, 
         }
     }
     scan->mcu_width = 8 * widest;
-    scan->columns = scan->last_column = ((frame[3] << 8 | frame[4]) + scan->mcu_width - 1) / scan->mcu_width;
-    return 1;
+    scan->width = frame[3] << 8 | frame[4], scan->components = components;
+    scan->columns = scan->last_column = ((int)scan->width + scan->mcu_width - 1) / scan->mcu_width;
+    return scan->block_count && scan->columns;
 }
 
 static void scan_close(Scan *scan) {

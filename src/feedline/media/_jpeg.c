@@ -4,10 +4,12 @@
  * the functions are looked up at run time, and only the first fields of its two structs are
  * declared. They have not moved since libjpeg 6b, and the library checks the structs' size.
  *
+ * The library writes rows of the size that it chose, which need not be the one it was asked for: it
+ * does not scale a lossless file, for one. So every size is read back before a row is handed over.
+ *
  * libjpeg calls each of its stages through a pointer, which lets ours replace its Huffman stage.
  * That pointer's place is in jpegint.h, which promises less, so jpeg.py names the versions it fits.
  */
-#define Py_LIMITED_API 0x030B0000
 #include <Python.h>
 #include <dlfcn.h>
 #include <setjmp.h>
@@ -33,6 +35,10 @@ struct Decoder {
     unsigned width, height;
     int components, stored_colours, output_colours;
     unsigned scale_numerator, scale_denominator;
+    double gamma;
+    int options[12]; /* from `buffered_image` to `enable_2pass_quant` */
+    unsigned output_width, output_height;
+    int output_colour_components, output_components;
     double rest[128];
 };
 
@@ -86,10 +92,15 @@ static int decode_mcu(Decoder *decoder, int16_t **blocks) {
 
 static void replace_huffman(Decoder *decoder, unsigned scale, unsigned left, unsigned width) {
     Scan *scan = decoder->scan;
+    if (scan->width != decoder->width || scan->components != decoder->components) on_error(decoder);
     scan->first_column = (int)(left * scale) / scan->mcu_width;
     scan->last_column = (int)((left + width) * scale - 1) / scan->mcu_width;
     scan->dc_only = scale == 8;
     ((EntropyStage **)((char *)decoder + jpeg.size))[-ENTROPY_FROM_END]->decode_mcu = decode_mcu;
+}
+
+static int will_write(const Decoder *decoder, unsigned height, unsigned width) {
+    return decoder->output_height == height && decoder->output_width == width && decoder->output_components == 3;
 }
 
 static int read_rows(Decoder *decoder, const Py_buffer *out, unsigned scale, const unsigned *region) {
@@ -99,23 +110,25 @@ static int read_rows(Decoder *decoder, const Py_buffer *out, unsigned scale, con
     decoder->output_colours = RGB;
     decoder->scale_numerator = 1, decoder->scale_denominator = scale;
     int whole = jpeg.has_multiple_scans(decoder); /* these are smoothed across blocks */
-    if (!jpeg.start(decoder)) return 0;
+    if (!jpeg.start(decoder) || !will_write(decoder, height, width)) return 0;
     if (!whole) {
         /* Chroma is interpolated, so a crop's outer columns differ from the whole picture's. */
         unsigned right = region[2] + 8 < width ? region[2] + 8 : width;
         left = region[0] > 8 && region[0] < right ? region[0] - 8 : 0;
-        width = right - left;
-        jpeg.crop(decoder, &left, &width); /* widens it to the left, to a block's edge */
-        if (decoder->scan) replace_huffman(decoder, scale, left, width);
-        if (region[3] < bottom) bottom = region[3];
-        if (region[1] && region[1] < bottom) y = jpeg.skip(decoder, region[1]);
+        unsigned asked = left, columns = right - left;
+        if (columns < width) jpeg.crop(decoder, &left, &columns); /* widens it to the left, to a block's edge */
+        if (left > asked || columns != right - left || !will_write(decoder, height, columns)) return 0;
+        if (decoder->scan) replace_huffman(decoder, scale, left, columns);
+        bottom = region[3];
+        if (region[1] && region[1] < bottom && (y = jpeg.skip(decoder, region[1])) != region[1]) return 0;
     }
     while (y < bottom) {
         uint8_t *rows[16];
         unsigned count = bottom - y < 16 ? bottom - y : 16;
         for (unsigned k = 0; k < count; k++) rows[k] = (uint8_t *)out->buf + (y + k) * out->strides[0] + 3 * left;
-        if (!(count = jpeg.read(decoder, rows, count))) return 0;
-        y += count;
+        unsigned done = jpeg.read(decoder, rows, count);
+        if (!done || done > count) return 0;
+        y += done;
     }
     return 1;
 }
@@ -136,18 +149,27 @@ static int decode_into(const Py_buffer *data, const Py_buffer *out, unsigned sca
     return done;
 }
 
+/* Whether `out` is RGB of a size that a JPEG can have, and holds the region (x0, y0, x1, y1). */
+static int holds(const Py_buffer *out, const int *region) {
+    if (out->ndim != 3 || out->itemsize != 1 || out->shape[2] != 3) return 0;
+    for (int axis = 0; axis < 2; axis++) {
+        Py_ssize_t side = out->shape[1 - axis], from = region[axis], to = region[axis + 2];
+        if (side < 1 || side > 0xFFFF || from < 0 || from > to || to > side) return 0;
+    }
+    return 1;
+}
+
 static PyObject *decode(PyObject *self, PyObject *args) {
     PyObject *out_object, *result = NULL;
     Py_buffer data, out;
-    unsigned scale, region[4];
-    int done, own_huffman;
-    if (!PyArg_ParseTuple(args, "y*OI(IIII)p", &data, &out_object, &scale, region, region + 1, region + 2,
-                          region + 3, &own_huffman))
+    int scale, corners[4], done, own_huffman;
+    if (!PyArg_ParseTuple(args, "y*Oi(iiii)p", &data, &out_object, &scale, corners, corners + 1, corners + 2,
+                          corners + 3, &own_huffman))
         return NULL;
+    const unsigned *region = (const unsigned *)corners;
     if (PyObject_GetBuffer(out_object, &out, PyBUF_C_CONTIGUOUS | PyBUF_WRITABLE) == 0) {
-        if (!jpeg.version || out.ndim != 3 || out.itemsize != 1 || out.shape[2] != 3 ||
-            (scale != 1 && scale != 2 && scale != 4 && scale != 8)) {
-            PyErr_SetString(PyExc_ValueError, "decode needs bind, 8-bit RGB and a scale of 1, 2, 4 or 8");
+        if (!jpeg.version || !holds(&out, corners) || (scale != 1 && scale != 2 && scale != 4 && scale != 8)) {
+            PyErr_SetString(PyExc_ValueError, "decode needs bind, 8-bit RGB, a region within it and a scale of 1, 2, 4 or 8");
         } else {
             Py_BEGIN_ALLOW_THREADS
             Scan *scan = own_huffman && data.len > 2 ? scan_open(data.buf, (uint8_t *)data.buf + data.len) : NULL;
@@ -187,7 +209,13 @@ static PyMethodDef methods[] = {
     {"decode", decode, METH_VARARGS, "decode(data, out, scale, region, own_huffman): whether it went without a flaw"},
     {NULL, NULL, 0, NULL},
 };
-static struct PyModuleDef module = {PyModuleDef_HEAD_INIT, "_jpeg", NULL, 0, methods};
+static PyModuleDef_Slot slots[] = {
+#ifdef Py_GIL_DISABLED
+    {Py_mod_gil, Py_MOD_GIL_NOT_USED},
+#endif
+    {0, NULL},
+};
+static struct PyModuleDef module = {PyModuleDef_HEAD_INIT, "_jpeg", NULL, 0, methods, slots};
 
 PyMODINIT_FUNC PyInit__jpeg(void) {
     huffman_init();

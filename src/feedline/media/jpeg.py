@@ -27,8 +27,11 @@ OWN_HUFFMAN = sys.byteorder == "little" and TURBO_VERSION.rpartition(".")[0] in 
 Region = tuple[int, int, int, int]  #: x0, y0, x1, y1
 
 _START_OF_FRAME = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
+_LOSSLESS, _ARITHMETIC = {0xC3, 0xC7, 0xCB, 0xCF}, set(range(0xC9, 0xD0))
 _START_OF_SCAN, _EXIF = 0xDA, 0xE1
 _MARKER = re.compile(rb"\xff[\xc0-\xcf\xda-\xfe]")  # those that a length follows
+_AFTER_SCAN = re.compile(rb"\xff[\xc4\xd9\xda]")  # tables, the end, or another scan
+_END = b"\xff\xd9"
 # Coded data, with every restart marker for a decoder that is waiting for one.
 _FILLINGS = [
     b"".join(noise + bytes([0xFF, restart]) for restart in range(0xD0, 0xD8)) + noise
@@ -42,6 +45,8 @@ class Header(NamedTuple):
     height: int  # as stored
     width: int
     components: int
+    coding: int  # the frame's marker, such as 0xC0 for baseline
+    frame: int  # the offset of that marker
     orientation: int  # EXIF's, 1 to 8
     scan: int  # the offset of the first scan's marker
 
@@ -60,7 +65,7 @@ def read_header(data: bytes) -> Header | None:
             return Header(*frame, orientation or 1, found.start()) if frame else None
         if marker in _START_OF_FRAME and at >= body + 6:
             height, width = (int.from_bytes(data[body + k : body + k + 2]) for k in (1, 3))
-            frame = (height, width, data[body + 5])
+            frame = (height, width, data[body + 5], marker, found.start())
         elif marker == _EXIF and orientation is None and data.startswith(b"Exif\0\0", body):
             orientation = _orientation(data[body + 6 : at])
     return None
@@ -88,23 +93,39 @@ def decode(
 
     Given a `region`, only that need be filled in, and damage below it may go unnoticed.
     """
+    if region is None:
+        _require_enough_bytes(data, header)
+    if header.coding in _LOSSLESS and scale > 1:
+        # libjpeg-turbo ignores the scale for these, and would overrun any caller's smaller buffer.
+        whole = decode(data, header, 1, region and (0, 0, header.width, header.height))
+        return np.asarray(Image.fromarray(whole).reduce(scale))
     size = -(-header.height // scale), -(-header.width // scale)
-    pixels = _decode_strictly(data, size, scale, region) if header.components in (1, 3) else None
+    pixels = _decode_strictly(data, header, size, scale, region)
     if pixels is not None:
         return pixels
     if region is None:
         _require_every_row(data, header)
-    return _decode_leniently(data + b"\xff\xd9", scale)
+    pixels = _decode_leniently(data + _END, scale)
+    if pixels.shape[:2] != size:
+        raise ValueError("its headers disagree about its size")
+    return pixels
 
 
 def _decode_strictly(
-    data: bytes, size: tuple[int, int], scale: int, region: Region | None
+    data: bytes, header: Header, size: tuple[int, int], scale: int, region: Region | None
 ) -> NDArray[np.uint8] | None:
-    """None for a file with a flaw, harmless or not, or with an unusual subsampling."""
+    """None for a file with a flaw, harmless or not, or with unusual colours or subsampling."""
+    if header.components not in (1, 3):
+        return None
     if compiled_decode:
         pixels = np.empty((*size, 3), np.uint8)
-        region = region or (0, 0, size[1], size[0])
+        height, width = size
+        can_crop = header.coding not in _LOSSLESS
+        x0, y0, x1, y1 = region if region and can_crop else (0, 0, width, height)
+        region = min(x0, width), min(y0, height), min(x1, width), min(y1, height)
         return pixels if compiled_decode(data, pixels, scale, region, OWN_HUFFMAN) else None
+    if header.coding in _LOSSLESS:  # simplejpeg may choose to scale a tiny picture unasked
+        return None
     try:
         pixels = simplejpeg.decode_jpeg(data, min_height=size[0], min_width=size[1], strict=True)
     except (ValueError, KeyError):
@@ -117,8 +138,30 @@ def _decode_leniently(data: bytes, scale: int) -> NDArray[np.uint8]:
     from PIL.JpegImagePlugin import JpegImageFile
 
     image = JpegImageFile(io.BytesIO(data))
-    image.draft(None, (max(1, image.width // scale), max(1, image.height // scale)))
-    return np.asarray(image.convert("RGB"))
+    image.decodermaxblock = len(data)  # the arithmetic decoder cannot wait for more
+    # Not rounded, or a side shorter than `scale` would get a weaker one.
+    image.draft(None, (image.width / scale, image.height / scale))  # type: ignore[arg-type]
+    return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+
+
+def _require_enough_bytes(data: bytes, header: Header) -> None:
+    """Raise, without decoding, if the first scan is too short for the size that the header claims.
+
+    Huffman coding spends at least a bit on each block, or on each sample if it is lossless.
+    Arithmetic coding has no such floor.
+    """
+    fields = data[header.frame + 10 : header.frame + 10 + 3 * header.components]
+    sampling = {id_: divmod(both, 16) for id_, both in zip(fields[::3], fields[1::3], strict=False)}
+    start = header.scan + 2 + int.from_bytes(data[header.scan + 2 : header.scan + 4])
+    scanned = data[header.scan + 5 : start - 3 : 2]
+    if header.coding in _ARITHMETIC or not sampling:
+        return
+    across, down = map(max, zip(*sampling.values(), strict=True))
+    samples = sum(x * y for id_, (x, y) in sampling.items() if id_ in scanned)
+    samples = samples * header.height * header.width // max(1, across * down)
+    end = start + samples // (8 if header.coding in _LOSSLESS else 8 * 64)
+    if end > len(data) or _AFTER_SCAN.search(data, start, end):
+        raise ValueError(f"it is cut short, or is not {header.width} × {header.height} pixels")
 
 
 def _require_every_row(data: bytes, header: Header) -> None:
@@ -127,9 +170,14 @@ def _require_every_row(data: bytes, header: Header) -> None:
     Decoders fill missing rows with grey and only warn, as they do about harmless flaws. So put
     different fillings where the data ends: the pictures differ only if the decoder used them.
     """
-    end = data.find(b"\xff\xd9", header.scan)
+    end = data.find(_END, header.scan)
     whole = data[:end] if end >= 0 else data.removesuffix(b"\xff")
-    plain = _decode_leniently(whole + b"\xff\xd9", 1)
-    for filling in _FILLINGS:
-        if not np.array_equal(plain, _decode_leniently(whole + filling + b"\xff\xd9", 1)):
-            raise ValueError("it is cut short")
+    if header.coding in _ARITHMETIC and end >= 0:  # its encoders leave out the final zeros
+        whole += bytes(4096 + header.height * header.width // 16)
+    # A large gap shows at the smallest scale already, which takes far less memory.
+    is_large = header.height * header.width > 1 << 23
+    for scale in (8, 1) if is_large and header.coding not in _LOSSLESS else (1,):
+        plain = _decode_leniently(whole + _END, scale)
+        for filling in _FILLINGS:
+            if not np.array_equal(plain, _decode_leniently(whole + filling + _END, scale)):
+                raise ValueError("it is cut short")

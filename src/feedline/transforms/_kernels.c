@@ -1,5 +1,4 @@
 /* The resampling kernels as Python functions. resample.py says what they are for. */
-#define Py_LIMITED_API 0x030B0000
 #include <Python.h>
 
 #if defined(__x86_64__) && defined(__GNUC__)
@@ -61,6 +60,12 @@ static PyMethodDef methods[] = {
     {"warp", warp, METH_VARARGS, "warp(source, target, target_to_source, window, simd=True)"},
     {NULL, NULL, 0, NULL},
 };
-static struct PyModuleDef module = {PyModuleDef_HEAD_INIT, "_kernels", NULL, 0, methods};
+static PyModuleDef_Slot slots[] = {
+#ifdef Py_GIL_DISABLED
+    {Py_mod_gil, Py_MOD_GIL_NOT_USED},
+#endif
+    {0, NULL},
+};
+static struct PyModuleDef module = {PyModuleDef_HEAD_INIT, "_kernels", NULL, 0, methods, slots};
 
 PyMODINIT_FUNC PyInit__kernels(void) { return PyModuleDef_Init(&module); }

@@ -54,6 +54,7 @@ AVX2 static int sample_many(uint8_t *out, const Py_buffer *source, const Walk *w
     int64_t x = walk->x, y = walk->y, dx = walk->dx, dy = walk->dy;
     int most = is_inside(&from, x, y) ? (count - 2) / 4 * 4 : 0; /* a store spills into two more */
     while (most > 0 && !is_inside(&from, x + (most - 1) * dx, y + (most - 1) * dy)) most -= 4;
+    if (most <= 0) return 0; /* and four long steps from outside could overflow */
     __m256i xs = _mm256_setr_epi64x(x, x + dx, x + 2 * dx, x + 3 * dx), four_dx = _mm256_set1_epi64x(4 * dx);
     __m256i ys = _mm256_setr_epi64x(y, y + dy, y + 2 * dy, y + 3 * dy), four_dy = _mm256_set1_epi64x(4 * dy);
     for (int done = 0; done < most; done += 4, out += 12) {
@@ -70,7 +71,7 @@ AVX2 static int sample_many(uint8_t *out, const Py_buffer *source, const Walk *w
         _mm_storeu_si128((__m128i *)out, _mm_shuffle_epi8(bytes, pack));
         xs = _mm256_add_epi64(xs, four_dx), ys = _mm256_add_epi64(ys, four_dy);
     }
-    return most > 0 ? most : 0;
+    return most;
 }
 #endif
 

@@ -1,4 +1,4 @@
-.PHONY: setup demo test lint
+.PHONY: setup demo test lint sanitize
 
 PYTHON ?= python3
 BIN := .venv/bin
@@ -24,5 +24,9 @@ lint: setup
 # One thread each, since the test processes already fill the cores.
 test: lint
 	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist worksteal $(ARGS)
+
+# The C code under ASan and UBSan, built into build/sanitize. `make test` runs the first rounds.
+sanitize: setup
+	$(BIN)/python -m tests.fuzzing.sanitize $(ARGS)
 
 include benchmarks/bench.mk

@@ -1,0 +1,103 @@
+"""Seeded rounds of damaged JPEGs and of odd resampling, through a given build of the C code.
+
+`sanitize.py` runs this in a process of its own, which a memory error ends.
+"""
+
+import json
+import random
+import sys
+import warnings
+from collections import Counter
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+
+import feedline.media
+import feedline.transforms
+from tests.fuzzing.guarded import guarded, guarded_copy
+from tests.fuzzing.mutations import mutated
+from tests.media.jpeg_files import SEEDS, lossless
+
+MOST_PIXELS = 1 << 20
+NUMBERS = [0, 1e-300, 1e-9, 0.5, 1, 2, 3, 1e3, 1e8, 4.99e8, 5e8, float("inf"), float("nan")]
+
+
+def seeds():
+    noise = np.random.default_rng(0).integers(0, 256, (19, 35, 3), np.uint8)
+    made = [lossless(noise[..., :1]), lossless(noise, interleaved=False)]
+    return [file.read_bytes() for file in sorted(SEEDS.glob("*.jpg"))] + made
+
+
+def jpeg_round(jpeg, data, rng):
+    """What became of `data`."""
+    header, scale = jpeg.read_header(data), rng.choice([1, 2, 4, 8])
+    fits = header and 0 < header.height * header.width <= MOST_PIXELS
+    sides = (header.height, header.width) if fits else (27, 43)
+    shape = (*(-(-side // scale) for side in sides), 3)
+    (y0, y1), (x0, x1) = (sorted(rng.choices(range(side + 1), k=2)) for side in shape[:2])
+
+    # The C code alone, without the checks that Python makes first.
+    source, decode = guarded_copy(np.frombuffer(data, np.uint8)), jpeg.compiled_decode
+    whole, part = guarded(shape), guarded(shape, at_end=rng.random() < 0.5)
+    is_sound = decode(source, whole, scale, (0, 0, shape[1], shape[0]), False)
+    if decode(source, part, scale, (x0, y0, x1, y1), jpeg.OWN_HUFFMAN) and is_sound:
+        assert np.array_equal(part[y0:y1, x0:x1], whole[y0:y1, x0:x1])
+    if not fits:
+        return "without a usable header"
+
+    outcome = "read"
+    for jpeg.compiled_decode in (None, decode):
+        try:
+            pixels = jpeg.decode(data, header, scale)
+        except MemoryError:
+            raise
+        except Exception:  # which `image.decode` reports as a bad record
+            outcome = "refused"
+        else:
+            assert pixels.shape == shape
+    return outcome
+
+
+def kernel_round(kernels, rng):
+    def number():
+        usual = rng.random() < 0.8
+        return rng.uniform(-4, 4) if usual else rng.choice(NUMBERS) * rng.choice([-1, 1])
+
+    source, target = (
+        guarded((rng.choice([1, 2, 3, 20]), rng.randint(1, 70), 3), at_end=rng.random() < 0.5)
+        for _ in range(2)
+    )
+    source, simd = source[:: rng.choice([1, 1, -1])], rng.random() < 0.7
+    try:
+        if rng.random() < 0.5:
+            kernels.resize(source, target, *(number() for _ in range(4)), simd)
+        else:
+            reach = rng.choice([0, 0, 5, 4.9e8])
+            window = (-reach, -reach, source.shape[1] + reach, source.shape[0] + reach)
+            kernels.warp(source, target, tuple(number() for _ in range(6)), window, simd)
+    except ValueError:
+        return "refused"
+    return "done"
+
+
+def main(build, rounds):
+    for package in (feedline.media, feedline.transforms):
+        package.__path__.insert(0, str(build))
+    jpeg, kernels = map(import_module, ("feedline.media.jpeg", "feedline.transforms._kernels"))
+    assert {Path(each.__file__).parent for each in (jpeg._compiled, kernels)} == {build}
+    warnings.simplefilter("ignore")
+    counts, files = Counter(), seeds()
+    with (build / "last.jpg").open("wb", buffering=0) as last:
+        for number in range(rounds):
+            rng = random.Random(number)
+            data = mutated(files[number % len(files)], rng)
+            last.seek(0), last.write(data), last.truncate()
+            outcome = jpeg_round(jpeg, data, rng)
+            counts[f"JPEGs {outcome}"] += 1
+            counts[f"resamples {kernel_round(kernels, rng)}"] += 1
+    print(json.dumps(counts, indent=1, sort_keys=True))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), int(sys.argv[2]))

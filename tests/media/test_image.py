@@ -187,6 +187,11 @@ def claiming(format, width, height):
     if format == "JPEG":
         at = data.index(b"\xff\xc0") + 5
         return data[:at] + struct.pack(">HH", height, width) + data[at + 4 :]
+    if format == "GIF":
+        return data[:6] + struct.pack("<HH", width, height) + data[10:]
+    if format == "AVIF":
+        at = data.index(b"ispe") + 8
+        return data[:at] + struct.pack(">II", width, height) + data[at + 8 :]
     chunk = b"IHDR" + struct.pack(">II", width, height) + data[24:29]
     return data[:12] + chunk + struct.pack(">I", zlib.crc32(chunk)) + data[33:]
 
@@ -197,6 +202,35 @@ def test_more_than_180_megapixels_are_refused_from_the_header(tmp_path, format):
     for read in (read_image, read_header):
         with pytest.raises(BadRecordError, match="pixels"):
             read(saved(tmp_path, claiming(format, 15_000, 12_001)))
+
+
+@pytest.mark.parametrize("format", ["JPEG", "PNG", "GIF", "AVIF"])
+def test_a_tiny_file_that_claims_a_huge_size_is_refused_without_decoding(monkeypatch, format):
+    if format not in Image.registered_extensions().values():
+        pytest.skip(f"this Pillow has no {format}")
+    data = claiming(format, 13_000, 13_000)
+    monkeypatch.delattr(Image.core, "new")
+    monkeypatch.delattr(image.jpeg, "decode")
+    with pytest.raises(BadRecordError, match="claims 13000 × 13000 pixels"):
+        decode(data, "a")
+
+
+def test_a_row_too_long_for_pillow_is_a_bad_record(tmp_path):
+    with pytest.raises(BadRecordError, match="on a side"):
+        read_image(saved(tmp_path, claiming("PNG", 170_000_000, 1)))
+
+
+def test_a_png_with_fewer_rows_than_it_claims_is_bad():
+    with pytest.raises(BadRecordError, match="fewer rows"):
+        decode(claiming("PNG", 61, 44), "a")
+
+
+@pytest.mark.parametrize("mode", ["1", "L", "P", "LA", "RGB", "RGBA", "I;16"])
+def test_no_value_of_a_pngs_last_pixel_looks_like_a_missing_row(mode):
+    for value in (0, 90, 91, 255):
+        picture = Image.new(mode, (3, 2), value)
+        picture = Image.open(io.BytesIO(data := encoded(picture, "PNG")))
+        assert np.array_equal(decode(data, "a"), image.to_rgb(picture))
 
 
 @given(st.sampled_from(["JPEG", "PNG", "BMP", "GIF"]), st.integers(0, 700), st.binary(max_size=6))

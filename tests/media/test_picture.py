@@ -5,6 +5,8 @@ from PIL import Image
 from feedline.errors import BadRecordError
 from feedline.media import image
 from feedline.media.cache import PixelCache
+from feedline.media.faults import Faults
+from feedline.media.frames import ImageFrames
 from feedline.media.picture import ImageFile, SoundFiles, Store
 from feedline.system.memory import SharedBlock
 
@@ -88,3 +90,37 @@ def test_verifying_finds_the_same_files_bad_as_decoding_at_any_scale(photo, prog
             decodes = (is_bad(ImageFile.pixels, scale, top) for scale in (1, 2, 4, 8))
             verdicts.add((is_bad(ImageFile.verify), *decodes))
     assert verdicts == {(True,) * 5, (False,) * 5}
+
+
+def test_a_bad_file_is_decoded_once_on_a_machine_and_again_when_mended(photo, regions):
+    block, sound = SharedBlock(Faults.BYTES), photo.read_bytes()
+    photo.write_bytes(sound[:-400])
+    messages = set()
+    for scale in (1, 1, 2):
+        with pytest.raises(BadRecordError, match="cut short") as caught:
+            ImageFile(str(photo), Store(faults=Faults(block))).pixels(scale, top)
+        messages.add(str(caught.value))
+    assert (len(regions), len(messages)) == (1, 1)
+    photo.write_bytes(sound)
+    pixels = ImageFile(str(photo), Store(faults=Faults(block))).pixels(1, top)
+    assert np.array_equal(pixels, np.asarray(Image.open(photo)))
+
+
+def test_a_bad_frame_is_decoded_once_and_again_when_mended(photo, regions):
+    frames, sound = ImageFrames([str(photo)]), photo.read_bytes()
+    photo.write_bytes(sound[:-400])
+    for _ in range(3):
+        with pytest.raises(BadRecordError, match="cut short"):
+            frames.frames([0])
+    assert len(regions) == 1
+    photo.write_bytes(sound)
+    assert np.array_equal(frames.frames([0])[0], np.asarray(Image.open(photo)))
+
+
+def test_a_fault_is_not_laid_on_another_file_of_the_same_slot():
+    faults, ran = Faults(), []
+    with pytest.raises(BadRecordError), faults.remembering(5, "a"):
+        raise BadRecordError("a", "it is bad")
+    with faults.remembering(5 + (1 << 40), "b"):
+        ran.append(None)
+    assert ran == [None]

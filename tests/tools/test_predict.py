@@ -49,6 +49,14 @@ def test_paths_arrays_and_pillow_images_give_the_same(classifier):
         model.predict(pixels / 255)
 
 
+def test_a_large_jpeg_gives_the_same_by_its_path_and_opened(classifier, tmp_path):
+    model = fl.load_model(classifier / "run", device="cpu")
+    noise = np.random.default_rng(0).integers(0, 256, (150, 200, 3), np.uint8)
+    Image.fromarray(noise).save(file := tmp_path / "a.jpg")
+    (by_path,), (opened,) = model.predict(file), model.predict(Image.open(file))
+    assert by_path["top"] == opened["top"]
+
+
 @pytest.mark.parametrize("workers", [0, 1])
 def test_bad_files_are_reported_in_their_place_and_the_rest_go_on(classifier, tmp_path, workers):
     good = {f"{n}.png": picture(n, COLOURS["no"]) for n in (2, 10)}

@@ -5,6 +5,7 @@ import weakref
 
 from feedline.errors import FeedlineError
 from feedline.media.cache import SMALLEST, PixelCache
+from feedline.media.faults import Faults
 from feedline.media.picture import SoundFiles, Store
 from feedline.system.machine import usable_memory
 from feedline.system.siblings import machine_block
@@ -38,5 +39,6 @@ def shared_store(nbytes: int | None) -> Store:
     if store is None:
         size = usable_memory() // 4 if nbytes is None else min(nbytes, usable_memory())
         cache = PixelCache(machine_block(f"cache {nbytes}", size)) if size >= SMALLEST else None
-        store = _STORES[nbytes] = Store(cache, SoundFiles(machine_block("sound", SoundFiles.BYTES)))
+        sound = SoundFiles(machine_block("sound", SoundFiles.BYTES))
+        store = _STORES[nbytes] = Store(cache, sound, Faults(machine_block("faults", Faults.BYTES)))
     return store

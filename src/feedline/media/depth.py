@@ -1,5 +1,6 @@
 """Depth maps, stored as a zip of OpenEXR files."""
 
+import errno
 import io
 import zipfile
 from functools import partial
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 
 from feedline.errors import BadRecordError, FeedlineError
 from feedline.media.files import retrying
+from feedline.media.image import require_enough_bytes, require_sane_size
 
 
 def openexr(file: str) -> ModuleType:
@@ -31,8 +33,12 @@ def read_depth(archive: str, frame: int) -> NDArray[Any]:
     reader = openexr(archive)
     data = retrying(partial(_member, name), archive)
     try:
+        for part in reader.File(io.BytesIO(data), header_only=True).parts:
+            (x0, y0), (x1, y1) = (corner.tolist() for corner in part.header["dataWindow"])
+            require_sane_size(y1 - y0 + 1, x1 - x0 + 1, archive)
+            require_enough_bytes(y1 - y0 + 1, x1 - x0 + 1, data, archive)
         depth = reader.File(io.BytesIO(data), separate_channels=True).channels()["Z"].pixels
-    except MemoryError:
+    except (MemoryError, BadRecordError):
         raise
     except Exception as error:
         raise BadRecordError(archive, f"{name} is not an OpenEXR file with a channel Z") from error
@@ -45,7 +51,10 @@ def _member(name: str, archive: str) -> bytes:
             # Zipping a folder puts its name in front of every member's.
             found = next((m for m in members.namelist() if PurePosixPath(m).name == name), name)
             return members.read(found)
-    except (OSError, MemoryError):
+    except MemoryError:
         raise
     except Exception as error:
+        # A damaged offset fails a seek, and damaged bzip2 data is an `OSError` without a number.
+        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
+            raise
         raise BadRecordError(archive, f"{name} cannot be unpacked ({error})") from error

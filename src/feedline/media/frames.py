@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from feedline.media import image, jpeg
 from feedline.media.cache import PixelCache
+from feedline.media.faults import Faults
 from feedline.media.files import file_key, read_bytes
 from feedline.media.image import Pixels
 from feedline.order.hashing import fold, key_of
@@ -19,6 +20,7 @@ Indices = Sequence[int] | NDArray[np.integer]
 
 # A JPEG's reduced scales are sharper than a bilinear resize, so they leave it this much to do.
 _HEADROOM = 1.5
+_FAULTS = Faults()
 
 
 class Frames(ABC):
@@ -38,6 +40,12 @@ class Frames(ABC):
 
         Do not write to the arrays: they may be the cache's own, and repeats may share one.
         """
+
+    def read_exactly(
+        self, indices: Indices, size: Size, cache: PixelCache | None = None
+    ) -> list[Pixels]:
+        """As `read`, but no JPEG is decoded at a reduced scale. For validation and prediction."""
+        return self.read(indices, size, cache)
 
     def frames(self, indices: Indices) -> NDArray[np.uint8]:
         """[T, H, W, 3], RGB, upright. Any order, with repeats; negative ones count from the end."""
@@ -61,8 +69,18 @@ class ImageFrames(Frames):
         return header.size if self._turn else (header.height, header.width)
 
     def read(self, indices: Indices, size: Size, cache: PixelCache | None = None) -> list[Pixels]:
-        salt = key_of("frame", *size, self._turn)
-        decode = partial(_decode, size=size, turn=self._turn)
+        return self._read(indices, size, cache, exact=False)
+
+    def read_exactly(
+        self, indices: Indices, size: Size, cache: PixelCache | None = None
+    ) -> list[Pixels]:
+        return self._read(indices, size, cache, exact=True)
+
+    def _read(
+        self, indices: Indices, size: Size, cache: PixelCache | None, exact: bool
+    ) -> list[Pixels]:
+        salt = key_of("frame", *size, self._turn, exact)
+        decode = partial(_decode, size=size, turn=self._turn, exact=exact)
         files = [self.files[at] for at in checked(indices, len(self))]
         return [cached(cache, file, salt, decode) for file in files]
 
@@ -80,19 +98,21 @@ def cached(
     cache: PixelCache | None, file: str, salt: int, read: Callable[[str], NDArray[Any]]
 ) -> NDArray[Any]:
     """`read(file)`, through the cache. `salt` tells apart the arrays that one file gives."""
-    if cache is None:
-        return read(file)
     key = fold(file_key(file), salt) or 1
-    if (array := cache.get(key)) is None:
-        cache.put(key, array := read(file))
+    if cache is not None and (array := cache.get(key)) is not None:
+        return array
+    with _FAULTS.remembering(key, file):
+        array = read(file)
+    if cache is not None:
+        cache.put(key, array)
     return array
 
 
-def _decode(file: str, size: Size, turn: bool) -> Pixels:
+def _decode(file: str, size: Size, turn: bool, exact: bool) -> Pixels:
     data = read_bytes(file)
     header = image.parse_header(data, file)
     stored = header.size if turn else (header.height, header.width)
-    scale = _jpeg_scale(stored, size) if jpeg.read_header(data) else 1
+    scale = _jpeg_scale(stored, size) if not exact and jpeg.read_header(data) else 1
     pixels = image.upright(image.decode(data, file, scale), header.orientation if turn else 1)
     return pixels if pixels.shape[:2] == tuple(size) else _resize(pixels, size)
 

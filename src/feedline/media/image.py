@@ -19,6 +19,10 @@ from feedline.media.files import read_bytes, retrying
 Pixels = NDArray[np.uint8]  #: [H, W, 3], RGB
 
 MAX_PIXELS = 180_000_000
+MAX_SIDE = 1_000_000  # Pillow answers much longer rows with a `MemoryError`
+# Decoders take memory for the size that a header claims. A larger picture than this must have a
+# byte for so many pixels, which only a blank one lacks. Bilevel scans can, and are cheap.
+_LARGE, _PIXELS_PER_BYTE = 64_000_000, 10_000
 _HEADER_BYTES = (4096, 131_072)  # enough for most files, and for a camera's EXIF thumbnail
 # Pillow knows many more, among them EPS, which it reads by running Ghostscript on the file.
 _FORMATS = ("PNG", "JPEG", "WEBP", "BMP", "TIFF", "GIF", "PPM", "JPEG2000", "AVIF", "HEIF")
@@ -67,21 +71,33 @@ def parse_header(data: bytes, file: str) -> ImageHeader:
     else:
         with opened(data, file) as image:
             header = ImageHeader(image.height, image.width, _orientation(image))
-    if not 0 < header.height * header.width <= MAX_PIXELS:
+    require_sane_size(header.height, header.width, file)
+    return header
+
+
+def require_sane_size(height: int, width: int, file: str) -> None:
+    if not 0 < height * width <= MAX_PIXELS or max(height, width) > MAX_SIDE:
         raise BadRecordError(
             file,
-            f"it is {header.width} × {header.height} pixels; "
-            f"an image may have from 1 to {MAX_PIXELS:,}",
+            f"it is {width} × {height} pixels; "
+            f"an image may have from 1 to {MAX_PIXELS:,}, and {MAX_SIDE:,} on a side",
         )
-    return header
+
+
+def require_enough_bytes(height: int, width: int, data: bytes, file: str) -> None:
+    if height * width > max(_LARGE, _PIXELS_PER_BYTE * len(data)):
+        raise BadRecordError(
+            file, f"it claims {width} × {height} pixels, but has only {len(data):,} bytes"
+        )
 
 
 def decode(data: bytes, file: str, scale: int = 1, region: jpeg.Region | None = None) -> Pixels:
     """The picture as stored. Only a JPEG heeds `scale` and `region`: see `jpeg.decode`."""
     if header := jpeg.read_header(data):
+        require_enough_bytes(header.height, header.width, data, file)
         with _blaming(file):
             return jpeg.decode(data, header, scale, region)
-    with opened(data, file) as image:
+    with loaded(data, file) as image:
         return to_rgb(image)
 
 
@@ -117,6 +133,29 @@ def opened(data: bytes, file: str) -> Iterator[Image.Image]:
     Image.init()
     with _blaming(file), warnings.catch_warnings(action="ignore"):  # of size, and of broken EXIF
         yield Image.open(io.BytesIO(data), formats=[f for f in _FORMATS if f in Image.OPEN])
+
+
+@contextlib.contextmanager
+def loaded(data: bytes, file: str) -> Iterator[Image.Image]:
+    """As `opened`, with every row decoded."""
+    with opened(data, file) as image:
+        if image.mode != "1":
+            require_enough_bytes(image.height, image.width, data, file)
+        if image.format == "PNG" and _keeps_last_pixel(image, 90):
+            with opened(data, file) as again:
+                if _keeps_last_pixel(again, 91):
+                    raise BadRecordError(file, "it has fewer rows than its header claims")
+        image.load()
+        yield image
+
+
+def _keeps_last_pixel(image: Image.Image, value: int) -> bool:
+    """Decode a PNG over a marked canvas, since Pillow stops without a word where its rows end."""
+    canvas, last = Image.new(image.mode, image.size, None), (image.width - 1, image.height - 1)
+    canvas.putpixel(last, value)
+    mark = canvas.getpixel(last)
+    image.im = canvas.im
+    return image.getpixel(last) == mark
 
 
 def _enable_heic(file: str) -> None:

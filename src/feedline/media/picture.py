@@ -1,12 +1,14 @@
 """Pixels that are decoded only when they are needed, and only as far as they are needed."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any, Protocol
 
 import numpy as np
 
 from feedline.media import image, jpeg
 from feedline.media.cache import PixelCache
+from feedline.media.faults import Faults
 from feedline.media.files import file_key, read_bytes
 from feedline.media.image import ImageHeader, Pixels
 from feedline.media.jpeg import Region
@@ -84,45 +86,70 @@ class SoundFiles:
 
 
 class Store:
-    """What a machine remembers of the files it has decoded. Neither part can change a byte."""
+    """What a machine remembers of the files it has decoded. No part can change a byte."""
 
-    def __init__(self, cache: PixelCache | None = None, sound: SoundFiles | None = None) -> None:
+    def __init__(
+        self,
+        cache: PixelCache | None = None,
+        sound: SoundFiles | None = None,
+        faults: Faults | None = None,
+    ) -> None:
         self.cache = cache
         self.sound = sound
+        self.faults = faults
 
 
 class ImageFile:
-    """A picture in a file. Raises `BadRecordError`, here or later, if it cannot be decoded."""
+    """A picture in a file. Raises `BadRecordError`, here or later, if it cannot be decoded.
 
-    def __init__(self, file: str, store: Store) -> None:
-        self._file, self._store = file, store
+    An `exact` one is never decoded at a reduced scale, so it paints what its whole decode would.
+    """
+
+    def __init__(self, file: str, store: Store, exact: bool = False) -> None:
+        self._file, self._store, self.exact = file, store, exact
         self._key = file_key(file)
         self._data: bytes | None = None
         known = store.sound and store.sound.get(self._key)
         self._is_sound = bool(known)
-        self.header, self.reducible = known or self._inspect()
+        self.header, self._is_jpeg = known or self._inspect()
+        self.reducible = self._is_jpeg and not exact
 
     def pixels(self, scale: int, region: Callable[[], Region]) -> Pixels:
         cache = self._store.cache
         if cache and (cached := cache.get(fold(self._key, scale))) is not None:
             return cached
         keep = cache and cache.has_room(3 * self.header.height * self.header.width // scale**2)
-        if self._is_sound and self.reducible and not keep:
+        if self._is_sound and self._is_jpeg and not keep:
             return image.decode(self._bytes(), self._file, scale, region())
         pixels = self._decode(scale)
         if cache:
             cache.put(fold(self._key, scale), pixels)
         return pixels
 
+    def paint_once(self, salt: int, paint: Callable[[Pixels], None], out: Pixels) -> None:
+        """`paint(out)`, which is cached under `salt` in place of the picture that it reads."""
+        store, key = self._store, fold(self._key, salt)
+        if store.cache and (cached := store.cache.get(key)) is not None:
+            out[...] = cached
+            return
+        self._store = Store(None, store.sound, store.faults)
+        paint(out)
+        self._store = store
+        if store.cache:
+            store.cache.put(key, out)
+
     def verify(self) -> None:
         if not self._is_sound:
-            self._decode(8 if self.reducible else 1)  # any scale reads every byte
+            self._decode(8 if self._is_jpeg else 1)  # any scale reads every byte
 
     def _decode(self, scale: int) -> Pixels:
-        pixels = np.ascontiguousarray(image.decode(self._bytes(), self._file, scale))
+        # Not sooner, or a sample would meet its bad records in another order the second time.
+        faults = self._store.faults
+        with faults.remembering(self._key, self._file) if faults else nullcontext():
+            pixels = np.ascontiguousarray(image.decode(self._bytes(), self._file, scale))
         self._is_sound = True
         if self._store.sound:
-            self._store.sound.put(self._key, self.header, self.reducible)
+            self._store.sound.put(self._key, self.header, self._is_jpeg)
         return pixels
 
     def _inspect(self) -> tuple[ImageHeader, bool]:

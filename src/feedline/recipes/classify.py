@@ -45,7 +45,8 @@ class ClassifyRecipe(StillRecipe):
         record = sample.record
         if record.label is None:
             raise FeedlineError(f"{sample.part.id(sample.index)} has no label to classify it by.")
-        return View.of(picture_of(record, store), Label.of(record.label), context)
+        picture = picture_of(record, store, exact=not sample.training)
+        return View.of(picture, Label.of(record.label), context)
 
     def record_fields(self, marks: Label) -> dict[str, Any]:
         return {"label": marks.label}

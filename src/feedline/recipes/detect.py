@@ -54,7 +54,7 @@ class DetectRecipe(StillRecipe):
             raise FeedlineError(
                 f'{sample.part.id(sample.index)} needs "boxes" and "labels" for detection.'
             )
-        picture = picture_of(record, store)
+        picture = picture_of(record, store, exact=not sample.training)
         size = picture.header.size
         original = None if sample.training else Original(size, _truth(sample))
         marks = Boxes(record.boxes, record.labels, original)

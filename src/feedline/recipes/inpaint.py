@@ -71,7 +71,8 @@ class InpaintRecipe(SequenceRecipe):
 
     def paint(self, reel: Reel, out: NDArray[np.uint8]) -> None:
         size = reading_size(reel.size, reel.size, reel.matrix, out.shape[1:3])
-        frames = reel.record.read(reel.choice.frames, size, reel.cache)
+        read = reel.record.read if reel.piece is None else reel.record.read_exactly
+        frames = read(reel.choice.frames, size, reel.cache)
         for pixels, place in zip(frames, out, strict=True):
             warp_frame(pixels, reel.size, reel.matrix, place)
 

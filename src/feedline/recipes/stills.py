@@ -2,12 +2,14 @@
 
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping
+from math import prod
 from typing import Any, ClassVar
 
 import numpy as np
 
 from feedline.errors import FeedlineError
 from feedline.media.picture import Decoded, ImageFile, Picture, Store
+from feedline.order.hashing import key_of
 from feedline.recipes.recipe import Recipe, Rows
 from feedline.sources.record import Record
 from feedline.sources.user_dataset import as_pixels
@@ -44,7 +46,15 @@ class StillRecipe(Recipe):
         return View.of(picture, marks, before.context)
 
     def render(self, view: View, rows: Rows) -> None:
-        view.paint(rows("images", (*view.size, 3), np.uint8))
+        out = rows("images", (*view.size, 3), np.uint8)
+        picture, matrix, window, recolours = view.tiles[0]
+        is_plain = len(view.tiles) == 1 and not view.effects and not recolours
+        is_large = prod(picture.header.size) > 4 * prod(view.size)
+        if isinstance(picture, ImageFile) and picture.exact and is_plain and is_large:
+            # At their full size, validation's photos would crowd training's out of the cache.
+            picture.paint_once(key_of(repr((matrix, window, view.size))), view.paint, out)
+        else:
+            view.paint(out)
 
     @abstractmethod
     def record_fields(self, marks: Any) -> dict[str, Any]:
@@ -55,8 +65,8 @@ class StillRecipe(Recipe):
         """The marks of a record of `size` that the user's transform made of `before`."""
 
 
-def picture_of(record: Record, store: Store) -> Picture:
-    return ImageFile(record.file, store) if record.file else Decoded(record.image)
+def picture_of(record: Record, store: Store, exact: bool = False) -> Picture:
+    return ImageFile(record.file, store, exact) if record.file else Decoded(record.image)
 
 
 def require_classes(id_: str, labels: Iterable[int], classes: int) -> None:

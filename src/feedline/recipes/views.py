@@ -100,7 +100,8 @@ class ViewsRecipe(SequenceRecipe):
             views = [at for at, each in enumerate(reel.choice.cameras) if each == number]
             frames = [reel.choice.frames[at] for at in views]
             size = reading_size(camera.size, reel.size, reel.matrix, out.shape[1:3])
-            pictures = camera.read(frames, size, reel.cache)
+            read = camera.read if reel.piece is None else camera.read_exactly
+            pictures = read(frames, size, reel.cache)
             for at, frame, pixels in zip(views, frames, pictures, strict=True):
                 if (distortion := camera.distortion[frame]).any():
                     lens = _intrinsics(camera, frame, reel.size)

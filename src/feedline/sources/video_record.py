@@ -47,6 +47,11 @@ class VideoRecord(Frames):
     def read(self, indices: Indices, size: Size, cache: PixelCache | None = None) -> list[Pixels]:
         return self._frames.read(indices, size, cache)
 
+    def read_exactly(
+        self, indices: Indices, size: Size, cache: PixelCache | None = None
+    ) -> list[Pixels]:
+        return self._frames.read_exactly(indices, size, cache)
+
     def masks(self, indices: Indices, cache: PixelCache | None = None) -> list[NDArray[np.bool_]]:
         """[h, w] each, true in a hole, at the size they are stored; they span the frame."""
         if not self.has_masks:

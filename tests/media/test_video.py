@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 from feedline.errors import BadRecordError, FeedlineError
-from feedline.media import files, open_decoders
+from feedline.media import files, open_decoders, video_index
 from feedline.media.cache import PixelCache
 from feedline.media.video import VideoFrames
 from feedline.media.video_decoder import Decoder
@@ -241,3 +241,40 @@ def test_a_failed_read_is_retried_and_is_no_bad_record(tmp_path, monkeypatch):
     for read in (lambda: video.frames([0]), lambda: index_video(str(tmp_path / "b-frames.mp4"))):
         with pytest.raises(FeedlineError, match="could not be read in 3 tries"):
             read()
+
+
+def claiming_512_mb(folder):
+    file = write_video(
+        folder / "a.mov", moving_frames(30), "mjpeg", pix_fmt="yuvj420p", full_range=True
+    )
+    data = bytearray(file.read_bytes())
+    data[data.rindex(b"stsz") + 40] |= 0x20  # the top byte of the seventh frame's size
+    file.write_bytes(data)
+    return str(file)
+
+
+def test_a_frame_that_claims_512_mb_makes_a_bad_record(tmp_path):
+    with pytest.raises(BadRecordError, match="cannot be decoded"):
+        index_video(claiming_512_mb(tmp_path))
+
+
+def test_a_real_lack_of_memory_is_not_laid_on_the_file(tmp_path, monkeypatch):
+    def empty(*arguments):
+        raise MemoryError
+
+    file = claiming_512_mb(tmp_path)
+    monkeypatch.setattr(np, "empty", empty)
+    with pytest.raises(MemoryError):
+        index_video(file)
+
+
+@pytest.mark.parametrize(
+    ("matrix", "name"), [("YCgCo", "YCgCo"), ("bt2020c", "BT.2020-CL"), ("ICtCp", "ICtCp")]
+)
+def test_colours_that_cannot_be_converted_make_a_bad_record(tmp_path, monkeypatch, matrix, name):
+    file = str(write_video(tmp_path / "a.mkv", moving_frames(3), **x264(f"colormatrix={matrix}")))
+    with pytest.raises(BadRecordError, match=f"matrix {name}.*encode it as BT.709"):
+        index_video(file)
+    monkeypatch.setattr(video_index, "to_rgb", lambda *arguments: None)  # as in an older index
+    with pytest.raises(BadRecordError, match=name):
+        VideoFrames(file, 1, index_video(file)).frames([0])

@@ -10,7 +10,7 @@ from feedline.media.frames import Frames, Indices, Size, checked
 from feedline.media.image import ImageHeader, Pixels, upright
 from feedline.media.open_decoders import borrowed_decoder
 from feedline.media.video_decoder import start_for
-from feedline.media.video_index import VideoIndex
+from feedline.media.video_index import VideoIndex, to_rgb
 from feedline.order.hashing import fold
 
 
@@ -62,10 +62,10 @@ class VideoFrames(Frames):
         found, numbers = {}, sorted(wanted)
         with borrowed_decoder(file, self._key, self._index, numbers[0]) as decoder:
             for at, frame in zip(numbers, decoder.decode(numbers), strict=True):
-                rgb = decoder.reformatter.reformat(
-                    frame, width, height, "rgb24", interpolation=how, threads=1
+                rgb = to_rgb(
+                    decoder.reformatter, frame, file, width=width, height=height, interpolation=how
                 )
-                pixels = upright(rgb.to_ndarray(), orientation)  # type: ignore[arg-type]
+                pixels = upright(rgb, orientation)
                 if cache is not None:
                     cache.put(self._cache_key(at, size), pixels)
                 if at in missing:

@@ -4,9 +4,10 @@ Headers and timestamps are not trusted. Packets are numbered as they come, and t
 through the decoder in place of the timestamp, so every frame names the packet that gave it.
 """
 
+import errno
 import hashlib
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,11 +18,14 @@ from feedline.media.files import retrying
 if TYPE_CHECKING:
     from av import Packet, VideoFrame
     from av.container import InputContainer
+    from av.video.reformatter import VideoReformatter
     from av.video.stream import VideoStream
 
 # FFmpeg also knows playlists, which would open other files and addresses whatever their suffix.
 _CONTAINERS = "mov,matroska,avi,mpegts,mpeg,mpegvideo,m4v,h264,hevc,flv,asf,ogg,mxf,yuv4mpegpipe"
 UNKNOWN = -(1 << 63)  # in place of a timestamp or position
+# By their numbers in ITU-T H.273, the better known of the matrices that FFmpeg cannot undo.
+_MATRICES = {3: "reserved", 8: "YCgCo", 10: "BT.2020-CL", 14: "ICtCp"}
 
 
 class VideoIndex(NamedTuple):
@@ -63,6 +67,23 @@ def checksum(frame: "VideoFrame") -> int:
     return int(rows.sum(axis=1) @ np.arange(1, 2 * plane.height, 2, dtype=np.uint64))
 
 
+def to_rgb(
+    reformatter: "VideoReformatter", frame: "VideoFrame", file: str, **how: Any
+) -> NDArray[Any]:
+    """[h, w, 3]. Raises `BadRecordError` if FFmpeg has no conversion for such a frame."""
+    try:
+        return reformatter.reformat(frame, format="rgb24", threads=1, **how).to_ndarray()
+    except OSError as error:
+        if error.errno != errno.ENOTSUP:
+            raise
+        matrix = _MATRICES.get(frame.colorspace, f"number {frame.colorspace}")
+        raise BadRecordError(
+            file,
+            f"its colours ({frame.format.name}, matrix {matrix}) cannot be converted to RGB; "
+            "encode it as BT.709, or correct its tag",
+        ) from error
+
+
 def index_video(file: str) -> VideoIndex:
     """Decode all of `file`, so that being a bad record does not depend on the frames asked for."""
     return retrying(_index, file)
@@ -92,9 +113,10 @@ def _index(file: str) -> VideoIndex:
         container, stream = open_video(file)
         with container:
             return _decode_all(file, container, stream)
-    except MemoryError:
-        raise
     except av.FFmpegError as error:
+        if isinstance(error, MemoryError):
+            # FFmpeg says this of absurd sizes too. If memory really is short, this raises as well.
+            np.empty(1 << 30, np.uint8)
         # FFmpeg calls some damage an I/O error. If the disk is at fault, this raises `OSError`.
         with open(file, "rb") as whole:
             hashlib.file_digest(whole, "blake2b")
@@ -102,6 +124,9 @@ def _index(file: str) -> VideoIndex:
 
 
 def _decode_all(file: str, container: "InputContainer", stream: "VideoStream") -> VideoIndex:
+    from av.video.reformatter import VideoReformatter
+
+    kinds = set()  # of frames, which can change within a file
     places: dict[int, list[int]] = {}  # of key packets
 
     def frames() -> Iterator["VideoFrame"]:
@@ -119,6 +144,9 @@ def _decode_all(file: str, container: "InputContainer", stream: "VideoStream") -
     for at, frame in enumerate(frames()):
         if frame.is_corrupt:
             raise BadRecordError(file, f"frame {at} is damaged")
+        if (kind := (frame.format.name, frame.colorspace)) not in kinds:
+            to_rgb(VideoReformatter(), frame, file)
+            kinds.add(kind)
         shape = shape or (frame.height, frame.width, _orientation(frame))
         packet = -1 if frame.pts is None else frame.pts
         if frame.key_frame and packet in places:

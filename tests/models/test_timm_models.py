@@ -7,8 +7,9 @@ from torch import nn
 
 import feedline as fl
 from feedline.models.build import build_model, origin_of
-from feedline.models.file import Card, save_model
+from feedline.models.file import Card, read_model, save_model
 from feedline.plan.training import ModelKeys
+from tests.train.parts import assert_identical, plan_keys, train, weights, write_colours
 
 NAME = "fbnetc_100"
 
@@ -72,3 +73,14 @@ def test_published_weights_may_come_from_a_file(tmp_path, downloads):
     torch.save(timm.create_model(NAME).state_dict(), tmp_path / "w.pth")
     assert eps(built(name=NAME, pretrained=True, weights=tmp_path / "w.pth").model) == 1e-3
     assert not downloads
+
+
+def test_a_resumed_run_goes_on_as_it_began_and_its_file_says_how(tmp_path, downloads, monkeypatch):
+    monkeypatch.setattr("feedline.report.page.Report.update", lambda self, final: None)
+    keys = plan_keys(write_colours(tmp_path / "data", 2, 1), batch_size=6, schedule="constant")
+    keys["model"] = {"name": NAME, "pretrained": True}
+    for out, epochs in (("whole", 2), ("resumed", 1), ("resumed", 2)):
+        train(keys | {"stages": [{"epochs": epochs, "size": 32}]}, tmp_path / out)
+    assert len(downloads) == 2
+    assert_identical(weights(tmp_path / "resumed"), weights(tmp_path / "whole"))
+    assert read_model(tmp_path / "resumed/model.safetensors")[1].args == {"bn_eps": 1e-3}

@@ -24,7 +24,7 @@ class Classifier(lightning.LightningModule):
     def __init__(self):
         super().__init__()
         self.model = torch.nn.Linear(8, 3)
-        # It reads its rank at first use, and Lightning adds no sampler to what is no DataLoader.
+        # It finds its rank at first use, and Lightning saves and restores its position.
         self.loader = fl.Loader(make_dataset(), batch_size=15, workers=1)
 
     def train_dataloader(self):
@@ -36,13 +36,6 @@ class Classifier(lightning.LightningModule):
 
     def configure_optimizers(self):
         return torch.optim.SGD(self.parameters(), lr=0.1, momentum=0.9)
-
-    # Lightning restores a loader by itself only from some checkpoints. These two cover them all.
-    def on_save_checkpoint(self, checkpoint):
-        checkpoint["loader"] = self.loader.state_dict()
-
-    def on_load_checkpoint(self, checkpoint):
-        self.loader.load_state_dict(checkpoint["loader"])
 
 
 def train(out, steps=40):

@@ -1,4 +1,5 @@
 import os
+import pickle
 import random
 from collections import Counter
 from functools import partial
@@ -7,13 +8,13 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from torch.utils.data import ConcatDataset, IterableDataset, Subset, default_collate
+from torch.utils.data import ConcatDataset, Dataset, IterableDataset, Subset, default_collate
 from torchvision import tv_tensors
 from torchvision.transforms import v2
 
 import feedline as fl
 from tests.loader.tiny_plans import write_photos
-from tests.loader.toys import Noisy, same
+from tests.loader.toys import Mapped, Noisy, same
 
 os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # or importing it asks the internet for news
 PIXELS = np.random.default_rng(0).integers(0, 256, (48, 48, 3), np.uint8)
@@ -47,17 +48,6 @@ def test_the_callers_generators_and_threads_are_left_alone():
         assert after(partial(list, fl.Loader(Noisy(), workers=workers))) == after(list)
     with pytest.raises(fl.FeedlineError, match="only in a dataset"):
         fl.sample_seed()
-
-
-class Mapped:
-    def __init__(self, function, length=16):
-        self.function, self.length = function, length
-
-    def __len__(self):
-        return self.length
-
-    def __getitem__(self, index):
-        return self.function(index)
 
 
 @pytest.mark.parametrize("workers", [0, 1])
@@ -176,6 +166,104 @@ def test_anything_with_set_random_seed_is_seeded():
             return self.rng.random(2)
 
     _assert_pure_and_varied(Own(None))
+
+
+GENERATORS = {
+    "Generator": (lambda: np.random.default_rng(0), lambda rng: rng.random()),
+    "Philox": (lambda: np.random.Generator(np.random.Philox(0)), lambda rng: rng.random()),
+    "RandomState": (lambda: np.random.RandomState(0), lambda rng: rng.randn()),
+    "PCG RandomState": (lambda: np.random.RandomState(np.random.PCG64(0)), lambda rng: rng.randn()),
+    "Random": (lambda: random.Random(0), lambda rng: rng.gauss()),
+    "torch": (torch.Generator, lambda rng: torch.rand(1, generator=rng).item()),
+}
+each_generator = pytest.mark.parametrize(("make", "draw"), GENERATORS.values(), ids=GENERATORS)
+
+
+@each_generator
+def test_a_datasets_own_generator_is_seeded_for_each_sample(make, draw):
+    rng = make()
+    _assert_pure_and_varied(Mapped(lambda index: np.array([draw(rng)])))
+
+
+@each_generator
+def test_a_generator_that_the_program_shares_with_a_dataset_is_left_as_it_was(make, draw):
+    rng, twin = make(), make()
+    draw(rng), draw(twin)
+    fl.Loader(Mapped(lambda index: draw(rng))).batch(0)
+    assert [draw(rng) for _ in range(3)] == [draw(twin) for _ in range(3)]
+
+
+class Drawing(Mapped):
+    def __getitem__(self, index):
+        return np.array([self.function()])
+
+
+@pytest.mark.parametrize("make", [np.random.default_rng, random.Random])
+def test_generators_are_found_through_wrappers_and_bound_methods(make):
+    parts = ConcatDataset([Drawing(make(0).random, 1) for _ in range(300)])
+    _assert_pure_and_varied(Subset(parts, np.arange(0, 256, 16)))
+
+
+def test_generators_that_began_alike_have_numbers_of_their_own():
+    rngs = [(make(), draw) for make, draw in GENERATORS.values() for _ in range(2)]
+    dataset = Mapped(lambda index: np.array([draw(rng) for rng, draw in rngs]))
+    numbers = fl.Loader(dataset, batch_size=400).batch(0)
+    assert (torch.corrcoef(numbers.T) - torch.eye(len(rngs))).abs().max() < 0.2
+
+
+def test_holding_the_global_generators_or_the_systems_changes_nothing():
+    dataset = Noisy()
+    dataset.held = (random.choice, np.random.rand, torch.default_generator, random.SystemRandom())
+    assert same(fl.Loader(dataset).batch(0), fl.Loader(Noisy()).batch(0))
+
+
+def test_a_spawned_workers_copy_of_a_generator_is_seeded_alike():
+    loader = fl.Loader(Drawing(np.random.default_rng(0).random))
+    wanted = loader.batch(3)
+    assert torch.equal(pickle.loads(pickle.dumps(loader)).batch(3), wanted)
+
+
+def test_a_collate_fns_own_generator_is_seeded_for_each_batch():
+    rng = np.random.default_rng(0)
+    with fl.Loader(range(8), batch_size=2, workers=2, collate_fn=lambda _: rng.random()) as loader:
+        batches = list(loader)
+    assert batches == [loader.batch(step) for step in range(4)]
+    assert len(set(batches)) == 4
+
+
+class Batched:
+    def __len__(self):
+        return 16
+
+    def __getitems__(self, indices):
+        return [torch.rand(1) + 10 * index + 1000 * len(indices) for index in indices]
+
+
+class TorchBatched(Batched, Dataset):
+    pass
+
+
+@pytest.mark.parametrize("dataset", [Batched(), TorchBatched(), Subset(Batched(), range(16))])
+def test_getitems_stands_in_for_getitem_with_one_index_at_a_time(dataset):
+    plain = Mapped(lambda index: torch.rand(1) + 10 * index + 1000)
+    assert torch.equal(fl.Loader(dataset).batch(1), fl.Loader(plain).batch(1))
+
+
+def test_getitem_is_preferred_to_getitems():
+    class Both(Mapped, Batched):
+        pass
+
+    assert fl.Loader(Both(int, 3), split="val").batch(0).tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize("batch", [{"index": [0]}, ([0], [1]), None])
+def test_getitems_that_returns_no_list_of_items_is_explained(batch):
+    class Collating(Batched):
+        def __getitems__(self, indices):
+            return batch
+
+    with pytest.raises(fl.FeedlineError, match="one item for each index"):
+        fl.Loader(Collating()).batch(0)
 
 
 class Stream(IterableDataset):

@@ -37,6 +37,17 @@ class Noisy:
         }
 
 
+class Mapped:
+    def __init__(self, function, length=16):
+        self.function, self.length = function, length
+
+    def __len__(self):
+        return self.length
+
+    def __getitem__(self, index):
+        return self.function(index)
+
+
 class Troubled(Noisy):
     """Calls `trouble` at item 7; only once, if there is a `once` file to remember it by."""
 

@@ -16,7 +16,7 @@ from feedline.plan.messages import at
 from feedline.plan.stage import Portion, StageKeys, inherit
 from feedline.sources.listing import clean_name
 from feedline.sources.source import Source
-from feedline.system.seeding import SeededDataset, own_generators
+from feedline.system.seeding import PrivateGenerators, SeededDataset, own_generators
 from feedline.transforms.settings import Positive
 
 LONE_NAME = "data"  #: of a dataset that is given without one
@@ -35,7 +35,8 @@ class DatasetFeed(Feed):
         if not (collate is None or callable(collate)):
             raise FeedlineError(f"collate_fn is {collate!r}, but must be a function.")
         self.seed = seed
-        self._collate = collate
+        self.collate = collate
+        self._collate_generators = PrivateGenerators(collate)
         self._datasets: list[SeededDataset] = []
         self.sources: list[Portion] = []
         named = datasets if isinstance(datasets, Mapping) else {LONE_NAME: datasets}
@@ -65,6 +66,10 @@ class DatasetFeed(Feed):
             self.stages = [StageKeys(name="val", epochs=1, flags={}, batch_size=batch_size)]
             self.stream = ValidationStream([source.length for source in self.sources], batch_size)
 
+    @property
+    def datasets(self) -> list[Any]:
+        return [seeded.dataset for seeded in self._datasets]
+
     def make(self, step: int, draws: Sequence[Draw], desk: Desk) -> Made:
         if not draws:  # the last validation batch may not reach every rank
             return Made(None)
@@ -79,7 +84,8 @@ class DatasetFeed(Feed):
                     error.add_note(f"while loading {self.id(draw.source, draw.record)}")
                     raise
             try:
-                return Made(self._collate(items) if self._collate else collate_on(desk, items))
+                with self._collate_generators.seeded(key_of("collate", key)):
+                    return Made(self.collate(items) if self.collate else collate_on(desk, items))
             except Exception as error:
                 error.add_note(f"while collating step {step}: {listing(self.ids(step, draws))}")
                 raise

@@ -11,9 +11,11 @@ from typing import Any, Self
 import torch
 
 from feedline.errors import FeedlineError
+from feedline.loader import dataloader
 from feedline.loader.data import open_data
 from feedline.loader.dataset_feed import DatasetFeed
 from feedline.loader.feed import Feed
+from feedline.loader.held_out import warn_of_held_out_names
 from feedline.loader.opening import log_data, log_place
 from feedline.loader.place import Place, find_place
 from feedline.loader.plan_feed import PlanFeed
@@ -40,6 +42,7 @@ class Loader:
         prefetch: Batches that each worker makes ahead.
         timeout: Seconds that one record may take before the worker counts as hung.
         batch_size, batch_size_per_rank, seed, stages, collate_fn: For datasets; a plan has its own.
+        num_workers, shuffle: As `DataLoader` has them. Its other arguments name their counterparts.
     """
 
     def __init__(
@@ -59,10 +62,18 @@ class Loader:
         seed: int | None = None,
         stages: Sequence[Mapping[str, Any]] | None = None,
         collate_fn: Callable[[list[Any]], Any] | None = None,
+        num_workers: int | None = None,
+        shuffle: bool | None = None,
+        **dataloader_arguments: None,
     ) -> None:
         if split not in ("train", "val"):
             raise FeedlineError(f'split is "{split}", but a loader serves "train" or "val".')
-        _require_at_least(0, workers=workers, rank=rank)
+        dataloader.check_arguments(dataloader_arguments, shuffle, split == "train")
+        _require_at_least(0, workers=workers, num_workers=num_workers, rank=rank)
+        if workers is None:
+            workers = num_workers
+        elif num_workers is not None:
+            raise FeedlineError("Give `workers` or `num_workers`, not both; they mean the same.")
         _require_at_least(1, world_size=world_size, prefetch=prefetch, batch_size=batch_size)
         _require_at_least(1, batch_size_per_rank=batch_size_per_rank)
         if seed is not None and not hasattr(seed, "__index__"):
@@ -71,6 +82,8 @@ class Loader:
             raise FeedlineError(f"timeout is {timeout!r}, but must be a number of seconds above 0.")
         self._training = split == "train"
         self._step, self._handed, self._skipped = 0, False, 0
+        self._knows_set_epoch = False  # the program has called it, or been told of it
+        self._paused = False  # serving nothing until it is moved; see `EpochSampler`
         self._find_place = partial(find_place, rank, world_size, workers)
         self._announced: Place | None = None
         self._make_supply = partial(
@@ -93,7 +106,7 @@ class Loader:
             raise FeedlineError("Give `batch_size` (global) or `batch_size_per_rank`, not both.")
         else:
             self._dataset_feed = partial(
-                DatasetFeed,
+                _open_datasets,
                 data,
                 self._training,
                 seed=int(seed or 0),
@@ -116,7 +129,15 @@ class Loader:
 
     @step.setter
     def step(self, step: int) -> None:
-        self._step, self._handed = self._checked(step, or_end=True), False
+        self._step, self._handed, self._paused = self._checked(step, or_end=True), False, False
+
+    def set_epoch(self, epoch: int) -> None:
+        """Move on to an epoch's first step, unless the loader is in that epoch or past it."""
+        if not (hasattr(epoch, "__index__") and epoch >= 0):
+            raise FeedlineError(f"The epoch is {epoch!r}, but must be a whole number from 0 up.")
+        self._knows_set_epoch, self._paused = True, False
+        if self._training and epoch > self.epoch:
+            self.step = dataloader.first_step(self._timeline, epoch)
 
     @property
     def epoch(self) -> int:
@@ -171,6 +192,22 @@ class Loader:
         """Go to the state's step, unless the batches before it would have been different here."""
         self.step = step_of(state, self._feed)
 
+    # A DataLoader's attributes
+
+    @dataloader.attribute
+    def dataset(self) -> Any:
+        return dataloader.dataset_of(self._feed)
+
+    @dataloader.attribute
+    def batch_size(self) -> int:
+        """Of the next step, for all ranks together."""
+        return self._timeline.span(self._step).batch_size
+
+    sampler = dataloader.attribute(dataloader.EpochSampler)
+    batch_sampler = dataloader.attribute(dataloader.StepSampler)
+    collate_fn = dataloader.attribute(lambda self: partial(dataloader.collate_or_serve, self))
+    prefetch_factor = None  # as in a DataLoader without workers, which is what Trainer rebuilds
+
     # Batches
 
     def __iter__(self) -> Iterator[Any]:
@@ -198,7 +235,11 @@ class Loader:
 
     def _train(self) -> Iterator[Any]:
         epoch, timeline = self.epoch, self._timeline
-        while timeline.has(self._step) and self.epoch == epoch:
+        if self._handed and self._step > dataloader.first_step(timeline, epoch):
+            if not self._knows_set_epoch and self._place.rank == 0:
+                dataloader.suggest_set_epoch(self._step)
+            self._knows_set_epoch = True
+        while timeline.has(self._step) and self.epoch == epoch and not self._paused:
             step = self._step
             batch = self._supply.fetch(step, takewhile(timeline.has, count(step + 1))).batch
             self._step, self._handed = step + 1, True
@@ -235,6 +276,7 @@ class Loader:
         place = self._find_place()
         if self._training and place.rank == 0:
             log_data(feed)
+            warn_of_held_out_names(feed)
         self._announce(place)
 
     def _announce(self, place: Place) -> None:
@@ -270,6 +312,16 @@ class Loader:
 def feed_of(loader: Loader) -> Feed:
     """For the rest of feedline: what the loader serves."""
     return loader._feed
+
+
+def timeout_of(loader: Loader) -> float:
+    return float(loader._make_supply.keywords["timeout"])
+
+
+def _open_datasets(*arguments: Any, **settings: Any) -> Feed:
+    feed = DatasetFeed(*arguments, **settings)
+    warn_of_held_out_names(feed)
+    return feed
 
 
 def _require_at_least(least: int, **values: int | None) -> None:

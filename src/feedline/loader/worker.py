@@ -17,17 +17,21 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from feedline.loader.dataloader import publish_worker_info
 from feedline.loader.feed import Feed
 from feedline.loader.shelf import Packer, Parcel, Slot
+from feedline.media.files import outlasting_outages
 from feedline.order.stream import Draw
 from feedline.system.machine import keep_freed_memory
 from feedline.system.memory import SharedBlock
 from feedline.system.seeding import own_generators
 from feedline.system.signals import ignore_stop_signals
+from feedline.system.waiting import NAME_BYTES, show_files_in
 
 #: A worker's words on the board: how many things it has begun, and the record in hand.
 BEGUN, SOURCE, RECORD = range(3)
-PROGRESS_WORDS = 8  # a cache line each
+_PROGRESS_BYTES = 64  # a cache line
+BOARD_BYTES = _PROGRESS_BYTES + NAME_BYTES  #: for each worker
 NO_SOURCE = -1
 
 
@@ -60,12 +64,19 @@ class _Desk(Packer):
         progress[BEGUN] += 1
 
 
+def board_of(board: SharedBlock, number: int) -> tuple[memoryview, memoryview]:
+    """A worker's words of progress, and the name of the file that it is reading."""
+    own = memoryview(board.buffer)[number * BOARD_BYTES : (number + 1) * BOARD_BYTES]
+    return own[:_PROGRESS_BYTES].cast("q"), own[_PROGRESS_BYTES:]
+
+
 def serve(jobs: Connection, orders: Orders) -> None:
     """Answer each (step, slot) from `jobs` with a `Result`, for as long as the parent lives."""
     _settle_in(orders)
     feed, shelves = orders.feed, _Shelves()
-    progress = memoryview(orders.board.buffer).cast("q")[orders.number * PROGRESS_WORDS :]
-    with own_generators(), contextlib.suppress(EOFError, ConnectionError):
+    progress, file = board_of(orders.board, orders.number)
+    show_files_in(file)
+    with own_generators(), outlasting_outages(), contextlib.suppress(EOFError, ConnectionError):
         while True:
             progress[SOURCE] = NO_SOURCE
             progress[BEGUN] += 1
@@ -129,6 +140,7 @@ def _settle_in(orders: Orders) -> None:
     threading.Thread(target=_die_with, args=(orders.parent,), daemon=True).start()
     cv2.setNumThreads(0)  # 1 would wait for the parent's threads, which a fork does not have
     keep_freed_memory(128 << 20)
+    publish_worker_info(orders.feed, orders.rank, orders.number, orders.workers)
     if sys.platform == "linux" and orders.from_main_thread:
         # Reaches even a worker that hangs with the interpreter's lock. The kernel sends it when
         # the *thread* that started us ends, so it suits only the main one.

@@ -1,22 +1,21 @@
 """Making the user's own random code a function of the sample."""
 
 import contextlib
-import inspect
 import random
-from collections.abc import Iterable, Iterator
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Mapping, Sized
 from contextvars import ContextVar
 from functools import partial
-from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 
 from feedline.errors import FeedlineError
+from feedline.system.reachable import reachable
 
 _SEED: ContextVar[int | None] = ContextVar("sample seed", default=None)
 _OWNED: ContextVar[bool] = ContextVar("within own_generators", default=False)
-_DEEPEST = 10
-_MOST_MEMBERS = 256  # a longer list holds the records, unless it is one of datasets
+_SCRAMBLE = 0x9E3779B97F4A7C15  # odd, so that multiplying by it keeps 64-bit numbers apart
 
 
 def sample_seed() -> int:
@@ -67,6 +66,56 @@ def own_generators() -> Iterator[None]:
         yield
 
 
+class PrivateGenerators:
+    """The generators of Python's, NumPy's and torch's that an object of the user's holds."""
+
+    def __init__(self, owner: object) -> None:
+        import torch
+
+        self._owner = owner
+        shared = (random.seed.__self__, np.random.mtrand._rand, torch.default_generator)  # type: ignore[attr-defined]
+        kinds = (random.Random, np.random.Generator, np.random.RandomState, torch.Generator)
+        # A pipeline is not searched, since `set_random_seed` looks after its generators.
+        found = reachable(owner, lambda each: isinstance(each, kinds) or _has_set_random_seed(each))
+        self._generators = [
+            each
+            for each in found
+            if isinstance(each, kinds) and not (each in shared or type(each) is random.SystemRandom)
+        ]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return PrivateGenerators, (self._owner,)  # another process has its own module-level objects
+
+    @contextlib.contextmanager
+    def seeded(self, key: int) -> Iterator[None]:
+        """Afterwards they are as before, since the rest of the program may draw from them too."""
+        with contextlib.ExitStack() as restore:
+            for number, generator in enumerate(self._generators, 1):
+                restore.callback(_reseed(generator, (key + number) * _SCRAMBLE % 2**64))
+            yield
+
+
+def _reseed(generator: Any, seed: int) -> Callable[[], Any]:
+    """Seed it in place. Calling the result undoes that."""
+    if isinstance(generator, random.Random):
+        undo = partial(generator.setstate, generator.getstate())
+        generator.seed(seed)
+    elif isinstance(generator, np.random.Generator):
+        bits = generator.bit_generator
+        undo = partial(setattr, bits, "state", bits.state)
+        bits.state = type(bits)(seed).state
+    elif isinstance(generator, np.random.RandomState):
+        undo = partial(generator.set_state, generator.get_state(legacy=False))
+        if (kind := type(generator._bit_generator)) is np.random.MT19937:
+            generator.seed(seed >> 32)
+        else:  # which `seed` refuses
+            generator.set_state(np.random.RandomState(kind(seed)).get_state(legacy=False))
+    else:
+        undo = partial(generator.set_state, generator.get_state())
+        generator.manual_seed(seed)
+    return undo
+
+
 class SeededDataset:
     """A map-style dataset whose items depend on the sample's key and on no earlier call."""
 
@@ -77,73 +126,68 @@ class SeededDataset:
             raise FeedlineError(
                 f'"{dataset}" is text, not a dataset. For files, give the loader an `fl.Plan`.'
             )
-        indexed = hasattr(dataset, "__len__") and hasattr(dataset, "__getitem__")
-        if not indexed or isinstance(dataset, IterableDataset | type):
+        indexed = hasattr(dataset, "__getitem__") or hasattr(dataset, "__getitems__")
+        sized = hasattr(dataset, "__len__")
+        if not (indexed and sized) or isinstance(dataset, IterableDataset | type):
             raise FeedlineError(
                 "A dataset must be an object with __len__ and __getitem__, which this "
                 f"{type(dataset).__name__} is not."
             )
         self.dataset = dataset
-        self._generators = _private_generators(dataset)
+        self._pipelines = list(reachable(dataset, _has_set_random_seed))
+        self._generators: dict[int, PrivateGenerators] = {}  # by the id of an innermost dataset
 
     def __reduce__(self) -> tuple[Any, ...]:
         return SeededDataset, (self.dataset,)  # another process has its own module-level objects
 
     def item(self, index: int, key: int) -> Any:
+        # Only the dataset that makes the item is seeded; there may be thousands of others.
+        inner, inner_index = _innermost(self.dataset, index)
+        if id(inner) not in self._generators:
+            self._generators[id(inner)] = PrivateGenerators(inner)
         seed_globals(key)
-        for number, owner in enumerate(self._generators, 1):
-            _seed_private(owner, (sample_seed() + number) % 2**32)
-        return self.dataset[index]
+        with self._generators[id(inner)].seeded(key):
+            for number, pipeline in enumerate(self._pipelines, 1):
+                _seed_pipeline(pipeline, (sample_seed() + number) % 2**32)
+            return _fetch(inner, inner_index)
 
 
-def _seed_private(owner: Any, seed: int) -> None:
-    if hasattr(owner, "py_random") and hasattr(owner, "set_random_state"):
+def _has_set_random_seed(thing: Any) -> bool:
+    return callable(getattr(type(thing), "set_random_seed", None))
+
+
+def _seed_pipeline(pipeline: Any, seed: int) -> None:
+    if hasattr(pipeline, "py_random") and hasattr(pipeline, "set_random_state"):
         # Albumentations' `set_random_seed` gives every transform of a pipeline the same numbers,
         # so that two flips would always happen together. One shared generator keeps them apart.
-        owner.set_random_state(np.random.default_rng(seed), random.Random(seed))
+        pipeline.set_random_state(np.random.default_rng(seed), random.Random(seed))
     else:
-        owner.set_random_seed(seed)
+        pipeline.set_random_seed(seed)
 
 
-def _private_generators(dataset: object) -> list[Any]:
-    """The objects that `dataset` uses and that have `set_random_seed`, as Albumentations' do."""
-    found = []
-    seen = set()
-    pending = [(dataset, 0)]
-    for thing, depth in pending:
-        if id(thing) in seen or isinstance(thing, type | ModuleType | str | int | float):
-            continue
-        seen.add(id(thing))
-        if callable(getattr(type(thing), "set_random_seed", None)):
-            found.append(thing)
-            if thing is not dataset:
-                continue
-        if depth < _DEEPEST:
-            pending += [(member, depth + 1) for member in _members(thing)]
-    return found
+def _innermost(dataset: Any, index: int) -> tuple[Any, int]:
+    """Through torch's wrappers; not through subclasses, which may do more than pass an index on."""
+    from torch.utils.data import ConcatDataset, Subset
+
+    if type(dataset) is Subset:
+        return _innermost(dataset.dataset, dataset.indices[index])
+    if type(dataset) is ConcatDataset and isinstance(index, int | np.integer) and index >= 0:
+        part = bisect_right(dataset.cumulative_sizes, index)
+        first = dataset.cumulative_sizes[part - 1] if part else 0
+        return _innermost(dataset.datasets[part], index - first)
+    return dataset, index
 
 
-def _members(thing: Any) -> Iterable[Any]:
-    """What `thing` refers to: through containers, attributes and the names that its code uses."""
-    if isinstance(thing, dict | list | tuple):
-        members = thing.values() if isinstance(thing, dict) else thing
-        if len(members) <= _MOST_MEMBERS:
-            return members
-        first = next(iter(members))
-        return members if hasattr(first, "__len__") and _methods(first, "__getitem__") else ()
-    if isinstance(thing, partial):
-        return thing.func, thing.args, thing.keywords
-    if isinstance(thing, MethodType):
-        return thing.__self__, thing.__func__
-    if isinstance(thing, FunctionType):
-        with contextlib.suppress(ValueError):  # a variable that has no value yet
-            names = inspect.getclosurevars(thing)
-            used = {**names.globals, **names.nonlocals}
-            return [used[name] for name in sorted(used)]  # their order varies between processes
-        return ()
-    return [*getattr(thing, "__dict__", {}).values(), *_methods(thing, "__getitem__", "__call__")]
-
-
-def _methods(thing: object, *names: str) -> list[FunctionType]:
-    methods = (getattr(type(thing), name, None) for name in names)
-    return [method for method in methods if isinstance(method, FunctionType)]
+def _fetch(dataset: Any, index: int) -> Any:
+    if not hasattr(dataset, "__getitems__"):
+        return dataset[index]
+    if hasattr(dataset, "__getitem__"):
+        with contextlib.suppress(NotImplementedError):  # as torch's `Dataset` raises
+            return dataset[index]
+    items = dataset.__getitems__([index])  # one at a time, since each has its own seed
+    if isinstance(items, Mapping) or not isinstance(items, Sized) or len(items) != 1:
+        raise FeedlineError(
+            f"{type(dataset).__name__}.__getitems__ must return a list with one item for each "
+            "index. Put the items together in a `collate_fn`."
+        )
+    return next(iter(items))  # type: ignore[call-overload]

@@ -254,7 +254,7 @@ def claiming_512_mb(folder):
 
 
 def test_a_frame_that_claims_512_mb_makes_a_bad_record(tmp_path):
-    with pytest.raises(BadRecordError, match="cannot be decoded"):
+    with pytest.raises(BadRecordError, match="absurd size"):
         index_video(claiming_512_mb(tmp_path))
 
 

@@ -114,13 +114,15 @@ def _index(file: str) -> VideoIndex:
         with container:
             return _decode_all(file, container, stream)
     except av.FFmpegError as error:
+        cause = error.strerror
         if isinstance(error, MemoryError):
             # FFmpeg says this of absurd sizes too. If memory really is short, this raises as well.
             np.empty(1 << 30, np.uint8)
+            cause = "a part of it claims an absurd size"
         # FFmpeg calls some damage an I/O error. If the disk is at fault, this raises `OSError`.
         with open(file, "rb") as whole:
             hashlib.file_digest(whole, "blake2b")
-        raise BadRecordError(file, f"it cannot be decoded as a video ({error.strerror})") from error
+        raise BadRecordError(file, f"it cannot be decoded as a video ({cause})") from error
 
 
 def _decode_all(file: str, container: "InputContainer", stream: "VideoStream") -> VideoIndex:

@@ -1,6 +1,7 @@
 """The errors that feedline raises on purpose, and the wording they share."""
 
 import difflib
+import time
 from collections.abc import Iterable
 
 
@@ -18,6 +19,18 @@ class BadRecordError(FeedlineError):
 
     def __str__(self) -> str:
         return f"{self.file}: {self.reason}"
+
+
+class ReadError(FeedlineError):
+    """A file could not be read, which says nothing of its contents."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message)
+        self.time = time.time()
+
+
+class OtherRankError(FeedlineError):
+    """A failure that another rank reports, so the command need not repeat it on this one."""
 
 
 class LeakWarning(UserWarning):

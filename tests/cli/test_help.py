@@ -1,6 +1,8 @@
 import subprocess
 import sys
 
+from tests.cli.running import feedline
+
 SCRIPT = """
 import sys
 from typer.main import get_command
@@ -18,3 +20,9 @@ def test_help_imports_nothing_heavy():
     assert done.returncode == 0, done.stderr
     for name in ("demo", "init", "check", "show", "train", "eval", "predict", "export", "bench"):
         assert f"feedline {name}" in done.stdout
+
+
+def test_the_version_names_the_back_ends():
+    status, out, _ = feedline("--version")
+    heads = [line.split()[0] for line in out.splitlines()]
+    assert (status, heads) == (0, ["feedline", "torch", "JPEG:", "resampling:", "other", "video:"])

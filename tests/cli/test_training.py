@@ -183,3 +183,32 @@ def test_the_demo_learns_and_says_where_its_results_are(feedline, tmp_path):
     assert str(tmp_path / "classify/run") in out
     last = lines(tmp_path / "classify/run")[-1]
     assert (last["stage"], last["accuracy"] > 0.7) == ("finish", True)
+
+
+def test_eval_takes_a_model_file_within_its_run_or_alone(feedline, plan, run, tmp_path):
+    best = feedline("eval", run, "--best", "--json")[1]
+    assert feedline("eval", run / "best.safetensors", "--json")[1] == best
+    alone = shutil.copy(run / "best.safetensors", tmp_path)
+    assert "name the data with --data" in feedline("eval", alone)[2]
+    arguments = "eval", alone, "--json", "--data", plan.with_name("colours")
+    assert "--trust-code" in feedline(*arguments)[2]
+    assert json.loads(feedline(*arguments, "--trust-code")[1]) == pytest.approx(json.loads(best))
+
+
+def test_a_runs_folder_resumes_that_run(feedline, run, tmp_path):
+    copy = shutil.copytree(run, tmp_path / "copy")
+    assert feedline("train", copy)[0] == 0
+    assert not list(copy.glob("plan.*.yaml"))
+    status, _, error = feedline("train", copy, "--set=optimizer.lr=0.3")
+    assert (status, "is finished" in error) == (2, True)
+    assert feedline("train", copy, "--set=stages.finish.epochs=3")[0] == 0
+    assert lines(copy)[:-2] == lines(run)
+    assert feedline("train", copy, "--set=optimizer.lr=0.3", "--overwrite")[0] == 0
+    assert max(line["lr"] for line in lines(copy, "train")) == pytest.approx(0.3)
+
+
+def test_training_on_data_writes_nothing_into_a_folder_that_it_refuses(feedline, plan, tmp_path):
+    (tmp_path / "metrics.jsonl").write_text("precious")
+    status, _, error = feedline("train", plan.with_name("colours"), "--out", tmp_path)
+    assert (status, "another folder" in error) == (2, True)
+    assert [file.name for file in tmp_path.iterdir()] == ["metrics.jsonl"]

@@ -5,6 +5,7 @@ import errno
 import pytest
 
 import feedline as fl
+from feedline.loader.loader import feed_of
 from feedline.media import files
 from tests.loader.tiny_plans import (
     assert_make_up,
@@ -107,10 +108,46 @@ def test_a_failed_read_is_retried_and_then_an_error_but_never_a_replacement(pets
             raise OSError(errno.EIO, "Input/output error")
         return read(file)
 
-    monkeypatch.setattr(files, "RETRY_WAITS", (0, 0, 0))
+    monkeypatch.setattr(files, "RETRY_WAITS", (0, 0))
+    monkeypatch.setattr(files, "OUTAGE_WAITS", (0,))
     monkeypatch.setattr(files, "_read", flaky)
     assert_make_up([loader.batch(0)], expected)
     assert not failures
     (pets / "cat/2.jpg").unlink()
     with pytest.raises(fl.FeedlineError, match=r"cat/2\.jpg could not be read in 4 tries"):
         list(loader)
+
+
+def test_a_missing_file_gets_under_half_a_minute_to_come_back(pets, monkeypatch):
+    loader, file, slept = loader_of(pets, batch_size=8), pets / "cat/2.jpg", []
+    expected = loader.batch(0)
+    away = file.rename(pets / "away")
+    monkeypatch.setattr(files.time, "sleep", slept.append)
+    with pytest.raises(fl.FeedlineError, match=r"cat/2\.jpg could not be read"):
+        loader.batch(0)
+    assert 20 < sum(slept) < 25
+    slept.clear()
+
+    def sleep(seconds):
+        slept.append(seconds)
+        if sum(slept) > 20:
+            away.rename(file)
+
+    monkeypatch.setattr(files.time, "sleep", sleep)
+    assert_make_up([loader.batch(0)], expected)
+
+
+def test_an_outage_that_ended_before_the_batch_was_wanted_costs_nothing(pets, monkeypatch):
+    monkeypatch.setattr(files, "RETRY_WAITS", ())
+    monkeypatch.setattr(files, "OUTAGE_WAITS", ())
+    monkeypatch.setattr("feedline.loader.supply.STALE", 0)
+    plan = feed_of(loader_of(pets, batch_size=4)).plan
+    with fl.Loader(plan, workers=1, cache=0) as loader:
+        expected = loader.batch(1)
+        file = pets / expected.ids[0].partition(":")[2]
+        away, batches = file.rename(pets / "away"), iter(loader)
+        next(batches)
+        pool = loader._supply.pool
+        pool._wait_for(pool._jobs[1])
+        away.rename(file)
+        assert_make_up([next(batches)], expected)

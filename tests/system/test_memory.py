@@ -46,3 +46,10 @@ def test_the_lock_excludes_processes_and_dies_with_its_holder():
         process.join()
     with block.locked():
         assert block.buffer[0] == 200
+
+
+def test_memory_is_shared_on_a_python_without_memfd_create(monkeypatch):
+    monkeypatch.delattr("os.memfd_create", raising=False)
+    block = SharedBlock(16)
+    block.buffer[:2] = b"ab"
+    assert SharedBlock(16, block.address).buffer[:2] == b"ab"

@@ -70,8 +70,8 @@ def test_the_folder_holds_what_the_manual_says(whole):
 
 def test_a_run_that_is_stopped_again_and_again_ends_as_if_it_never_was(keys, whole, tmp_path):
     stops = [  # mid-epoch, in validation, at a stage's last step, after it, at the plan's last step
-        (0, signal.SIGTERM, 2), (None, signal.SIGUSR1, 3), (4, signal.SIGINT, 6),
-        (6, signal.SIGTERM, 8), (10, signal.SIGUSR1, 12),
+        (1, signal.SIGTERM, 2), (None, signal.SIGUSR1, 3), (5, signal.SIGINT, 6),
+        (7, signal.SIGTERM, 8), (11, signal.SIGUSR1, 12),
     ]  # fmt: skip
     handler = signal.getsignal(signal.SIGINT)
     for step, number, saved in stops:

@@ -210,7 +210,7 @@ def test_a_ranks_share_of_one_sample_under_batch_norm_is_explained(model):
     learner = Learner(model, Pairs(), torch.optim.SGD(model.parameters()), TrainingKeys(), group)
     group.rank, group.size = 3, 4
     with pytest.raises(fl.FeedlineError, match=r"rank 3 of 4.*`batch_size` to 8.*sync_bn"):
-        learner.step((torch.randn(1, 4), torch.tensor([0])), 7, False)
+        learner.step((torch.randn(1, 4), torch.tensor([0])), 7)
 
 
 def test_one_sample_trains_where_batch_norm_has_several_pixels():

@@ -11,7 +11,7 @@ from timm.layers import BatchNormAct2d
 
 import feedline as fl
 from feedline.report.page import Report
-from feedline.train.run import evaluate_run
+from feedline.tools.evaluate import evaluate_model
 from tests.sources.scene_files import make_scene, write_nerf
 from tests.train import parts
 from tests.train.parts import HERE, assert_identical, lines, plan_keys, train, weights
@@ -94,10 +94,10 @@ def jobs(plans, root, count):
     if count == 2:
         found["figures"] |= {name: train(plans[name], out / name) for name in TASKS}
         found["stops"] = [
-            stopped("classify", out / "stopped", 1, 0, signal.SIGUSR1),
+            stopped("classify", out / "stopped", 1, 1, signal.SIGUSR1),
             stopped("classify", out / "stopped", 1, None, signal.SIGTERM),
-            stopped("classify", out / "stopped", 0, 6, signal.SIGINT),
-            stopped("uneven", root / "2 then 3", 0, 3, signal.SIGTERM),
+            stopped("classify", out / "stopped", 0, 7, signal.SIGINT),
+            stopped("uneven", root / "2 then 3", 0, 4, signal.SIGTERM),
         ]
         train(plans["classify"], out / "stopped")
         with pytest.raises(fl.FeedlineError, match="seed was 0"):
@@ -112,7 +112,7 @@ def jobs(plans, root, count):
         train(plans["uneven"], root / "2 then 3")
     if count != 2:
         found["again"] = {
-            name: evaluate_run(root / "2" / name, workers=0, device="cpu") for name in TASKS
+            name: evaluate_model(root / "2" / name, workers=0, device="cpu") for name in TASKS
         }
     (out / f"rank{rank}.json").write_text(json.dumps(found))
 

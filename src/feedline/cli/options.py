@@ -9,7 +9,12 @@ PlanFile = Annotated[Path, Argument(metavar="PLAN", help="A plan file.", show_de
 PlanOrData = Annotated[
     Path, Argument(metavar="PLAN_OR_DATA", help="A plan file, or a dataset.", show_default=False)
 ]
-RunFolder = Annotated[Path, Argument(metavar="DIR", help="A run's folder.", show_default=False)]
+ModelPath = Annotated[
+    Path, Argument(metavar="MODEL", help="A run's folder, or a model file.", show_default=False)
+]
+TrustCode = Annotated[
+    bool, Option("--trust-code", help="Let the model file import the code that it names.")
+]
 Overrides = Annotated[
     list[str] | None,
     Option("--set", metavar="KEY=VALUE", help="Change a key of the plan, as in optimizer.lr=1e-4."),

@@ -7,16 +7,10 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from feedline.cli.options import Best, Device, Workers
+from feedline.cli.options import Best, Device, ModelPath, TrustCode, Workers
 from feedline.cli.tables import plain
 from feedline.system.terminal import console
 
-ModelPath = Annotated[
-    Path, Argument(metavar="MODEL", help="A run's folder, or a model file.", show_default=False)
-]
-TrustCode = Annotated[
-    bool, Option("--trust-code", help="Let the model file import the code that it names.")
-]
 Threshold = Annotated[
     float | None, Option(min=0.001, max=1, help="A detector's lowest score. By default, 0.25.")
 ]

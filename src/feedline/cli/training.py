@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 from feedline.cli.figures import figures_text
 from feedline.cli.options import (
@@ -11,9 +11,9 @@ from feedline.cli.options import (
     Best,
     Cache,
     Device,
+    ModelPath,
     Overrides,
-    PlanOrData,
-    RunFolder,
+    TrustCode,
     Workers,
 )
 from feedline.cli.plans import load_plan
@@ -22,25 +22,48 @@ from feedline.system.ranks import rank_and_world_size
 
 
 def train(
-    plan: PlanOrData,
+    plan: Annotated[
+        Path,
+        Argument(
+            metavar="PLAN_OR_DATA",
+            help="A plan file, a dataset, or the folder of a run to resume.",
+            show_default=False,
+        ),
+    ],
     out: Annotated[
         Path | None, Option(help="The run's folder. By default, runs/ and the plan's name.")
     ] = None,
     overrides: Overrides = None,
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="Delete the run that is in the folder, and start afresh.")
+    ] = False,
     workers: Workers = None,
     cache: Cache = None,
+    timeout: Annotated[float, Option(help="Seconds after which a record counts as hung.")] = 600,
     device: Device = None,
 ) -> None:
     """Train a plan, or a dataset with the plan that `init` writes. The same command resumes."""
     import torch
 
+    from feedline.report.run_files import PLAN
     from feedline.tools.init import plan_for
     from feedline.train import run
+    from feedline.train.run_folder import is_run
 
+    if is_run(given := plan.expanduser()) and (given / PLAN).is_file():
+        plan, out = given / PLAN, out or given
     out = (out or Path("runs", plan.resolve().stem)).expanduser()
-    loaded = load_plan(plan_for(plan, out, device), overrides)
+    loaded = load_plan(plan_for(plan, out, device, overwrite), overrides)
     try:
-        figures = run.train(loaded, out, workers=workers, cache=cache, device=device)
+        figures = run.train(
+            loaded,
+            out,
+            workers=workers,
+            cache=cache,
+            device=device,
+            overwrite=overwrite,
+            timeout=timeout,
+        )
     except torch.OutOfMemoryError as error:
         raise FeedlineError(
             f"{error}\nAdd `--set micro_batch=N` to send only N samples through the model at once; "
@@ -50,19 +73,28 @@ def train(
 
 
 def evaluate(
-    run: RunFolder,
+    model: ModelPath,
     best: Best = False,
     as_json: AsJson = False,
     data: Annotated[Path | None, Option(help="Other data to evaluate on.")] = None,
     split: Annotated[str | None, Option(help="The split of --data. By default, val.")] = None,
+    trust_code: TrustCode = False,
     workers: Workers = None,
     device: Device = None,
 ) -> None:
-    """Measure a run's model on the validation data."""
-    from feedline.train.run import evaluate_run
+    """Measure a model on its run's validation data, or on other data."""
+    from feedline.tools.evaluate import evaluate_model
     from feedline.train.run_folder import to_json
 
-    figures = evaluate_run(run, best=best, data=data, split=split, workers=workers, device=device)
+    figures = evaluate_model(
+        model,
+        best=best,
+        data=data,
+        split=split,
+        trust_code=trust_code,
+        workers=workers,
+        device=device,
+    )
     if rank_and_world_size()[0] == 0:
         print(to_json(figures) if as_json else figures_text(figures))
 

@@ -4,6 +4,8 @@ import hashlib
 import os
 from collections.abc import Iterable, Sequence
 
+from feedline.system.waiting import naming
+
 ANY_NAME = 10_000  #: so many of the others are also checked for being links under another name
 
 
@@ -41,14 +43,17 @@ def _name(file: str) -> str:
 
 def _stat(file: str) -> os.stat_result | None:
     try:
-        return os.stat(file)
+        return naming(os.stat, file)
     except OSError:  # reading the record will report it
         return None
 
 
 def _digest(file: str) -> bytes | None:
-    try:
+    def read(file: str) -> bytes:
         with open(file, "rb") as stream:
             return hashlib.file_digest(stream, "blake2b").digest()
+
+    try:
+        return naming(read, file)
     except OSError:  # as for a video that is a folder of frames
         return None

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from feedline.errors import FeedlineError
 from feedline.system.machine import usable_cores
-from feedline.system.ranks import local_world_size, rank_and_world_size
+from feedline.system.ranks import rank_and_world_size, ranks_sharing_cores
 
 MOST_WORKERS = 16  #: by default; more may be asked for
 
@@ -30,5 +30,5 @@ def find_place(rank: int | None, world_size: int | None, workers: int | None) ->
     """What was asked for, and otherwise what the job and the machine say just now."""
     found = rank_and_world_size()
     if workers is None:
-        workers = min(max(1, usable_cores() // local_world_size()), MOST_WORKERS)
+        workers = min(max(1, usable_cores() // ranks_sharing_cores()), MOST_WORKERS)
     return Place(found[0] if rank is None else rank, world_size or found[1], workers)

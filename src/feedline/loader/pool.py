@@ -26,20 +26,23 @@ from feedline.loader.feed import Feed, Made
 from feedline.loader.shelf import Shelf, Slot
 from feedline.loader.worker import (
     BEGUN,
+    BOARD_BYTES,
     NO_SOURCE,
-    PROGRESS_WORDS,
     RECORD,
     SOURCE,
     Orders,
     Result,
+    board_of,
     failure,
     serve,
 )
 from feedline.system.memory import SharedBlock
+from feedline.system.waiting import Notices, shown_file
 
 log = logging.getLogger("feedline")
 
 _MOST_JOBS = 32  # per worker; many more would fill its pipe both ways, and so stop both ends
+_DYING = 5.0  # seconds; some network disks hold even a killed process for as long as they are down
 
 
 @dataclass(eq=False)
@@ -67,6 +70,7 @@ class _Worker:
     process: BaseProcess
     pipe: Connection
     progress: memoryview
+    file: memoryview  #: names the file that it is reading
     jobs: deque[_Job] = field(default_factory=deque)
 
     def send(self, job: _Job) -> None:
@@ -84,7 +88,8 @@ class Pool:
         self.depth, self._size = depth, workers
         self.shelf: Shelf | None = None
         self._feed, self._place, self._timeout = feed, (rank, world_size), timeout
-        self._board = SharedBlock(8 * PROGRESS_WORDS * workers)
+        self._board = SharedBlock(BOARD_BYTES * workers)
+        self._notices = Notices()
         self._jobs: dict[int, _Job] = {}
         self._workers: list[_Worker] = []
         # Unlike `weakref.finalize`, this runs at exit before multiprocessing waits for its
@@ -132,7 +137,7 @@ class Pool:
             if asked == "spawn" or sys.platform != "linux"
             else multiprocessing.get_context("fork")
         )
-        progress = memoryview(self._board.buffer).cast("q")[number * PROGRESS_WORDS :]
+        progress, file = board_of(self._board, number)
         progress[BEGUN], progress[SOURCE] = 0, NO_SOURCE
         in_main = threading.current_thread() is threading.main_thread()
         orders = Orders(
@@ -150,7 +155,7 @@ class Pool:
                 f"Workers that are spawned need a dataset and `collate_fn` that pickle ({error}). "
                 "Define them at the top level of a module, or give `workers=0`."
             ) from error
-        return _Worker(process, ours, progress)
+        return _Worker(process, ours, progress, file)
 
     def _wait_for(self, job: _Job) -> None:
         tick, seen, waited = min(1.0, self._timeout), None, 0.0
@@ -159,10 +164,9 @@ class Pool:
             if (progress := (worker, worker.progress[BEGUN])) != seen:
                 seen, waited = progress, 0.0
             elif waited >= self._timeout:
-                raise FeedlineError(
-                    f"A worker has hung for {self._timeout:g} s {self._whereabouts(worker)}. "
-                    "Mend or remove what it waits for, or raise the loader's `timeout`."
-                )
+                raise hung_error("A worker", self._timeout, f" {self._whereabouts(worker)}")
+            elif awaited := shown_file(worker.file) or self._record_in_hand(worker):
+                self._notices.consider(awaited, waited)
             began = time.monotonic()
             self._receive(tick)
             waited += min(time.monotonic() - began, tick)  # a suspended job has not hung
@@ -216,10 +220,22 @@ class Pool:
     def _whereabouts(self, worker: _Worker) -> str:
         if not worker.progress[BEGUN]:
             return "while starting"
-        if worker.progress[SOURCE] == NO_SOURCE or not worker.jobs:
+        if not (record := self._record_in_hand(worker)):
             return "between batches"
-        record = self._feed.id(worker.progress[SOURCE], worker.progress[RECORD])
-        return f"on {record}, for step {worker.jobs[0].step}"
+        reading = f", reading {file}" if (file := shown_file(worker.file)) else ""
+        return f"on {record}, for step {worker.jobs[0].step}{reading}"
+
+    def _record_in_hand(self, worker: _Worker) -> str | None:
+        if worker.progress[SOURCE] == NO_SOURCE or not worker.jobs:
+            return None
+        return self._feed.id(worker.progress[SOURCE], worker.progress[RECORD])
+
+
+def hung_error(what: str, seconds: float, where: str = "") -> FeedlineError:
+    return FeedlineError(
+        f"{what} has hung for {seconds:g} s{where}. Mend or remove what it waits for, or raise "
+        "`timeout`."
+    )
 
 
 def _fate(exit_code: int) -> str:
@@ -233,6 +249,9 @@ def _stop(workers: list[_Worker]) -> None:
     """Workers hold nothing that needs tidying, so they are simply killed."""
     for worker in workers:
         worker.process.kill()
+    deadline = time.monotonic() + _DYING
     for worker in workers:
-        worker.process.join()
+        worker.process.join(max(0, deadline - time.monotonic()))
+        if worker.process.is_alive():  # multiprocessing would wait for it at exit
+            multiprocessing.process._children.discard(worker.process)  # type: ignore[attr-defined]
         worker.pipe.close()

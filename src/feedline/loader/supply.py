@@ -1,12 +1,14 @@
 """Getting one rank's batches made, checked for bad records and moved to the device."""
 
 import logging
+import time
 from collections.abc import Iterable
 from itertools import islice
 
 import torch
 
-from feedline.errors import FeedlineError
+from feedline.errors import FeedlineError, ReadError
+from feedline.loader.backends import warn_if_slow
 from feedline.loader.feed import Bad, Feed, LocalDesk, Made
 from feedline.loader.place import Place
 from feedline.loader.plan_feed import PlanFeed
@@ -14,10 +16,14 @@ from feedline.loader.pool import Pool
 from feedline.loader.sample import too_many_bad
 from feedline.loader.store import shared_store
 from feedline.loader.transfer import Transfer
+from feedline.media.files import outlasting_outages
 from feedline.media.picture import Store
 from feedline.order.stream import Draw, TrainingStream
 
 log = logging.getLogger("feedline")
+
+#: Seconds. A batch that failed so long before it was asked for is tried again.
+STALE = 5.0
 
 
 class Supply:
@@ -44,21 +50,21 @@ class Supply:
 
     def make(self, step: int) -> Made:
         """In this process, here and now."""
-        return self._deliver(self._ready().make(step, self._draws(step), LocalDesk()))
+        with outlasting_outages():
+            made = self._ready().make(step, self._draws(step), LocalDesk())
+        return self._deliver(made)
 
     def fetch(self, step: int, upcoming: Iterable[int]) -> Made:
         """From the workers, if there are any, which go on with the first of `upcoming`."""
-        rank, world_size, workers = self._place
-        if not workers:
+        if not self._place.workers:
             return self.make(step)
+        ahead, asked = list(islice(upcoming, self._place.workers * self._prefetch)), time.time()
         try:
-            if self.pool is None:
-                depth = workers * self._prefetch
-                self.pool = Pool(self._ready(), rank, world_size, workers, depth, self._timeout)
-            made = self.pool.get(step, list(islice(upcoming, self.pool.depth)))
-        except BaseException:  # an interrupt may have cut a message in two
-            self.close()
-            raise
+            made = self._from_workers(step, ahead)
+        except ReadError as error:
+            if error.time > asked - STALE:
+                raise
+            made = self._from_workers(step, ahead)
         return self._deliver(made)
 
     def close(self) -> None:
@@ -70,6 +76,16 @@ class Supply:
         if isinstance(self._feed, PlanFeed):
             self._feed.store = Store()
 
+    def _from_workers(self, step: int, ahead: list[int]) -> Made:
+        try:
+            if self.pool is None:
+                depth = self._place.workers * self._prefetch
+                self.pool = Pool(self._ready(), *self._place, depth, self._timeout)
+            return self.pool.get(step, ahead)
+        except BaseException:  # an interrupt may have cut a message in two
+            self.close()
+            raise
+
     def _draws(self, step: int) -> list[Draw]:
         return self._feed.stream.draws(step, self._place.rank, self._place.world_size)
 
@@ -77,6 +93,8 @@ class Supply:
         """The feed, attached to the machine's cache."""
         if isinstance(self._feed, PlanFeed) and self._feed.store.sound is None:
             self._feed.store = shared_store(self._cache_bytes)
+            if self._place.rank == 0:
+                warn_if_slow()
         return self._feed
 
     def _deliver(self, made: Made) -> Made:

@@ -27,7 +27,8 @@ class Report:
     def __init__(self, folder: Path, feed: PlanFeed | None) -> None:
         self._folder, self._feed = folder, feed
         self._due = 0.0
-        self._has_failed = False
+        self._pictures: dict[str, Html | None] = {}  # the latest of each gallery
+        self._has_failed, self._reads_data = False, True
 
     def update(self, final: bool) -> None:
         """Bring the page up to date. Called after each checkpoint, and once when training stops."""
@@ -35,10 +36,11 @@ class Report:
         if final or started >= self._due:
             self._attempt(lambda: self._write(final))
             self._due = started + (monotonic() - started) / TIME_SHARE
+            self._reads_data = True
 
-    def make_due(self) -> None:
-        """The next `update` will write, whatever it costs."""
-        self._due = 0.0
+    def make_due(self, reads_data: bool) -> None:
+        """The next `update` will write, whatever it costs: if need be, without new pictures."""
+        self._due, self._reads_data = 0.0, reads_data
 
     def _attempt(self, work: Callable[[], Html | None]) -> Html | None:
         """No picture is worth the end of a run, nor the rest of the page."""
@@ -69,8 +71,8 @@ class Report:
             curves.headlines(history, feed.plan.monitor if feed else None),
             curves.curves(history, max(done, steps or 1), sources) if done else None,
             self._attempt(lambda: results(history.details)),
-            self._attempt(lambda: galleries.mistakes(feed, history.details)) if feed else None,
-            self._samples,
+            self._from_data("mistakes", lambda feed: galleries.mistakes(feed, history.details)),
+            self._pictures.get("samples") or self._from_data("samples", galleries.stage_samples),
             curves.spikes(history, self._folder, feed),
         )
         page = tag("html", tag("head", head), tag("body", body), lang="en")
@@ -94,7 +96,7 @@ class Report:
         message = self._feed and leak_message(self._feed.data)
         return tag("p.warning", message, role="alert") if message else None
 
-    @cached_property
-    def _samples(self) -> Html | None:
-        feed = self._feed
-        return self._attempt(lambda: galleries.stage_samples(feed)) if feed else None
+    def _from_data(self, name: str, draw: Callable[[PlanFeed], Html]) -> Html | None:
+        if (feed := self._feed) and self._reads_data:
+            self._pictures[name] = self._attempt(lambda: draw(feed))
+        return self._pictures.get(name)

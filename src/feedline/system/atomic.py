@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import uuid
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
@@ -10,15 +11,19 @@ from feedline.errors import FeedlineError
 
 
 @contextlib.contextmanager
-def replacing(file: Path) -> Iterator[BinaryIO]:
-    """A stream whose contents become `file` once they are all on the disk."""
-    partial = file.with_name(f".{file.name}.partial")
+def replacing(file: Path, *, durable: bool = True, shared: bool = False) -> Iterator[BinaryIO]:
+    """A stream whose contents become `file` once they are all written.
+
+    A `durable` file survives a power cut. A `shared` one may have several writers at once.
+    """
+    partial = file.with_name(f".{file.name}{f'.{uuid.uuid4().hex}' if shared else ''}.partial")
     try:
         with writing(file):
             with partial.open("wb") as stream:
                 yield stream
                 stream.flush()
-                os.fsync(stream.fileno())
+                if durable:
+                    os.fsync(stream.fileno())
             partial.replace(file)
     finally:
         with contextlib.suppress(OSError):

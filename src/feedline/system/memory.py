@@ -1,6 +1,7 @@
 """Memory that several processes map at once, and that goes when the last of them does."""
 
 import contextlib
+import ctypes
 import mmap
 import os
 import sys
@@ -10,13 +11,13 @@ from collections.abc import Iterator
 from multiprocessing import shared_memory
 from typing import Any
 
-import filelock
-
+from feedline.system import locks
 from feedline.system.machine import cache_folder
 
 # On Linux the memory is a memfd. It has no name to leave behind after a kill, and it does not
 # count against /dev/shm, which Docker limits to 64 MB. Other systems get named shared memory.
 ANONYMOUS = sys.platform == "linux"
+_CLOSE_ON_EXEC = 1  # MFD_CLOEXEC
 
 
 class SharedBlock:
@@ -31,7 +32,7 @@ class SharedBlock:
         self._threads = threading.Lock()
         self._fd: int | None = None
         if address.startswith("/proc/") if address else ANONYMOUS:
-            self._fd = os.open(address, os.O_RDWR) if address else os.memfd_create("feedline")
+            self._fd = os.open(address, os.O_RDWR) if address else _memfd()
             weakref.finalize(self, os.close, self._fd)
             if address is None:
                 os.ftruncate(self._fd, size)
@@ -58,7 +59,7 @@ class SharedBlock:
             if self._fd is None:
                 # Named memory cannot be locked itself. One lasting file serves every block,
                 # since a file for each would be left behind by a kill.
-                with filelock.FileLock(cache_folder() / "memory.lock").acquire(poll_interval=1e-3):
+                with locks.waiting(cache_folder() / "memory.lock", interval=1e-3):
                     yield
                 return
             os.lockf(self._fd, os.F_LOCK, 0)
@@ -66,6 +67,14 @@ class SharedBlock:
                 yield
             finally:
                 os.lockf(self._fd, os.F_ULOCK, 0)
+
+
+def _memfd() -> int:
+    """From libc, since conda's Python and older builds of uv's have no `os.memfd_create`."""
+    descriptor = ctypes.CDLL(None, use_errno=True).memfd_create(b"feedline", _CLOSE_ON_EXEC)
+    if descriptor < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return int(descriptor)
 
 
 def _unlink(named: shared_memory.SharedMemory, creator: int) -> None:

@@ -117,7 +117,7 @@ def _model_rate(feed: PlanFeed, step: int, seconds: float, device: torch.device)
 
     def run(count: int) -> float:
         started = time.perf_counter()
-        outcomes = [learner.step(batch, len(batch.ids), False) for _ in range(count)]
+        outcomes = [learner.step(batch, len(batch.ids)) for _ in range(count)]
         outcomes[-1].totals.cpu()  # waits for the device
         return (time.perf_counter() - started) / count
 

@@ -48,23 +48,29 @@ class SavedModel(NamedTuple):
     def predict(self, task: Task, batch: Any) -> list[dict[str, Any]]:
         return task.predict(self.module, batch)
 
+    def plan(self, transforms: list[Any]) -> Plan:
+        return _plan(self.card, self.code, transforms)
+
     def loader(self, part: Part, workers: int | None, transforms: list[Any]) -> Loader:
         """Every record of `part` in order, as validation would serve it."""
-        feed = PlanFeed(
-            _plan(self.card, self.code, transforms), Data(self.card.classes, val=[part]), False
-        )
+        feed = PlanFeed(self.plan(transforms), Data(self.card.classes, val=[part]), False)
         return Loader(
             feed, split="val", workers=workers, cache=0, device=self.device, rank=0, world_size=1
         )
 
 
-def open_model(path: Path, best: bool, trust_code: bool, device: torch.device) -> SavedModel:
+def model_file(path: Path, best: bool) -> Path:
     """`path` is a model file, or a run's folder."""
     file = path.expanduser()
     if file.is_dir():
-        file /= BEST if best else LAST
-    elif best and file.exists():
+        return file / (BEST if best else LAST)
+    if best and file.exists():
         raise FeedlineError(f"`best` chooses within a run's folder, but {file} is a file.")
+    return file
+
+
+def open_model(path: Path, best: bool, trust_code: bool, device: torch.device) -> SavedModel:
+    file = model_file(path, best)
     weights, card = read_model(file)
     if card is None or None in (card.task, card.model, card.size):
         raise FeedlineError(

@@ -46,6 +46,10 @@ class PlainCourse:
             )
         self.epoch, self._done, self._length = self.epoch + 1, 0, self._done
 
+    def return_to(self, step: int) -> None:
+        """Take back a batch that was not trained on."""
+        self.step, self._done = step, max(0, self._done - (self.step - step))
+
     @property
     def between_epochs(self) -> bool:
         return not self._done
@@ -101,6 +105,9 @@ class LoaderCourse:
     @property
     def epoch(self) -> int:
         return self._loader.epoch
+
+    def return_to(self, step: int) -> None:
+        self._loader.step = step
 
     @property
     def between_epochs(self) -> bool:

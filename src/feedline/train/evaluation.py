@@ -14,8 +14,8 @@ from feedline.loader.transfer import Transfer
 from feedline.order.stream import TrainingStream
 from feedline.plan.training import TrainingKeys
 from feedline.recipes.batch import Batch, sample_count, take
-from feedline.system.signals import StopRequest
 from feedline.tasks.task import Summary, Task
+from feedline.train.fetching import END, Fetcher
 from feedline.train.generators import forked_generators
 from feedline.train.group import Group
 from feedline.train.learner import autocast, compute_dtype
@@ -27,9 +27,9 @@ def evaluate(
     data: Iterable[Any],
     group: Group,
     keys: TrainingKeys,
-    stop: StopRequest | None = None,
-) -> Summary | None:
-    """The same summary on every rank, or None if `stop` cut it short."""
+    fetcher: Fetcher,
+) -> Summary:
+    """The same summary on every rank."""
     if isinstance(data, Loader) and isinstance(feed_of(data).stream, TrainingStream):
         raise FeedlineError('Evaluation needs a loader made with split="val".')
     modes = {module: module.training for module in model.modules()}
@@ -38,23 +38,18 @@ def evaluate(
     try:
         with (
             group.in_step(),
+            fetcher.running(),
             torch.no_grad(),
             forked_generators(group.device),
             group.same_statistics(model),
         ):
             model.eval()
             batches = iter(data)
-            while True:
-                batch = next(batches, None)
-                # Ranks keep step, though some have fewer batches, so that a signal stops all.
-                more, signal = group.most(batch is not None, stop.signal if stop else 0)
-                if signal:
-                    return None
-                if not more:
-                    break
-                if batch is None:
+            # Ranks keep step, though some have fewer batches, so that all can stop together.
+            while (fetched := fetcher.next(batches)).some:
+                if fetched.batch is END:
                     continue
-                for source, part in _parts(transfer(batch), keys.micro_batch):
+                for source, part in _parts(transfer(fetched.batch), keys.micro_batch):
                     with autocast(group.device, dtype):
                         seen.append((source, sample_count(part), task.observe(model, part)))
     finally:

@@ -1,6 +1,5 @@
 """The ranks of a run, acting together. With one rank, all of this costs nothing."""
 
-import atexit
 import contextlib
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
@@ -9,8 +8,10 @@ import torch
 import torch.distributed as dist
 from torch import Tensor, nn
 
-from feedline.errors import FeedlineError
-from feedline.system.ranks import local_world_size, rank_and_world_size
+from feedline.errors import FeedlineError, OtherRankError, first_line
+from feedline.loader.transfer import find_device
+from feedline.system.ranks import rank_and_world_size
+from feedline.train.joining import join_ranks, leave_without_waiting
 
 T = TypeVar("T")
 
@@ -18,22 +19,14 @@ T = TypeVar("T")
 class Group:
     """Joins the launcher's other ranks, unless the script has done so itself."""
 
-    def __init__(self, device: torch.device) -> None:
-        self.device = device
+    def __init__(self, device: str | torch.device | None) -> None:
         self.rank, self.size = rank_and_world_size()
-        if device.type == "cuda":
-            torch.cuda.set_device(device)
         if self.size > 1 and not dist.is_initialized():
-            # NCCL refuses two ranks on one GPU.
-            own_gpu = device.type == "cuda" and local_world_size() <= torch.cuda.device_count()
-            try:
-                dist.init_process_group("nccl" if own_gpu else "gloo")
-            except ValueError as error:
-                raise FeedlineError(
-                    f"WORLD_SIZE is {self.size}, but the other ranks cannot be found ({error}). "
-                    "Start the run with torchrun, or unset WORLD_SIZE."
-                ) from error
-            atexit.register(_leave)
+            self.device = join_ranks(device)
+        else:
+            self.device = find_device(device)
+        if self.device.type == "cuda":
+            torch.cuda.set_device(self.device)
 
     def sum(self, values: Tensor) -> Tensor:
         if self.size > 1:
@@ -67,7 +60,7 @@ class Group:
                 outcome = [error]
         dist.broadcast_object_list(outcome)
         if isinstance(outcome[0], FeedlineError):
-            raise outcome[0]
+            raise outcome[0] if self.rank == 0 else OtherRankError(str(outcome[0]))
         return outcome[0]
 
     @contextlib.contextmanager
@@ -75,11 +68,17 @@ class Group:
         """For work in which one rank may fail while the others wait for it in a collective."""
         try:
             yield
-        except (Exception, KeyboardInterrupt):
-            # Leaving an NCCL group waits for the others, and the launcher would wait for us.
-            if self.size > 1 and dist.get_backend() == "nccl":
-                atexit.unregister(_leave)
-            raise
+        except (Exception, KeyboardInterrupt) as error:
+            if self.size == 1:
+                raise
+            leave_without_waiting()
+            if not _is_lost_connection(error):
+                raise
+            raise FeedlineError(
+                f"Rank {self.rank} lost another rank, which has failed or was killed; look for "
+                "that one's message. The same command goes on from the last checkpoint. "
+                f"({first_line(error)[:200]})"
+            ) from error
 
     @contextlib.contextmanager
     def same_statistics(self, model: nn.Module) -> Iterator[nn.Module]:
@@ -109,6 +108,7 @@ def assign(vectors: list[Tensor], joined: Tensor) -> None:
         vector.copy_(values)
 
 
-def _leave() -> None:
-    if dist.is_initialized():
-        dist.destroy_process_group()
+def _is_lost_connection(error: BaseException) -> bool:
+    """gloo raises a plain RuntimeError, which begins with the place in its own source."""
+    from_gloo = isinstance(error, RuntimeError) and "gloo/transport" in str(error)
+    return from_gloo or isinstance(error, dist.DistNetworkError)

@@ -3,25 +3,31 @@
 import contextlib
 import json
 import os
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
 import torch
 
-from feedline.errors import FeedlineError
+from feedline.errors import FeedlineError, OtherRankError
 from feedline.loader.plan_feed import PlanFeed
-from feedline.models.build import origin_of
+from feedline.models.build import implied_args, origin_of
 from feedline.models.file import Card
 from feedline.plan.plan import resolved, resolved_yaml
+from feedline.plan.training import TrainingKeys
 from feedline.report.page import Report
+from feedline.report.run_files import PLAN
 from feedline.tasks.task import normalisation
 from feedline.train.group import Group
-from feedline.train.run_folder import RunFolder
+from feedline.train.run_folder import LogEnd, RunFolder
+from feedline.train.settings_record import changes, settings_in, settings_of
 from feedline.train.snapshot import is_finite
 from feedline.train.state import State
 
 T = TypeVar("T")
+
+SAVE_EVERY = 540.0  #: seconds, without `checkpoint_every`; with the steps in hand, ten minutes
 
 
 class Keeper:
@@ -31,41 +37,81 @@ class Keeper:
     """
 
     def __init__(
-        self, out: str | os.PathLike[str] | None, group: Group, feed: PlanFeed | None
+        self,
+        out: str | os.PathLike[str] | None,
+        group: Group,
+        feed: PlanFeed | None,
+        keys: TrainingKeys,
     ) -> None:
         self.path = None if out is None else Path(out).expanduser()
         self.folder = RunFolder(self.path) if self.path and group.rank == 0 else None
         self._report = Report(self.folder.path, feed) if self.folder else None
         self._group, self._feed = group, feed
+        self._settings = settings_of(feed and feed.plan, keys) if self.path else {}
+        self._changes: dict[str, str] = {}  # since the checkpoint that was resumed
+        self._resumed: LogEnd | None = None
+        self._has_begun = False
+        self._saved: tuple[int, int] | None = None
+        self._saved_at = time.monotonic()
 
     @contextlib.contextmanager
-    def locked(self) -> Iterator[None]:
+    def locked(self, overwrite: bool = False) -> Iterator[None]:
         """The other methods are called within this."""
-        self._on_first(RunFolder.open)
+        self._on_first(RunFolder.open, overwrite)
         try:
             yield
         finally:
             if self.folder:
                 self.folder.close()
 
-    def resume(self, state: State) -> None:
-        """Go to the latest checkpoint, if there is one. A refusal leaves the folder as it was."""
-        checkpoint = self._on_first(RunFolder.latest_checkpoint)
-        if checkpoint:
+    @property
+    def is_overdue(self) -> bool:
+        """Whether it is time for a checkpoint, by this rank's clock."""
+        return bool(self.path) and time.monotonic() - self._saved_at > SAVE_EVERY
+
+    def resume(self, state: State, validation: str | None) -> None:
+        """Go to the latest checkpoint, if there is one. This changes nothing in the folder."""
+        if checkpoint := self._on_first(RunFolder.latest_checkpoint):
             try:
                 self._require_same_model(checkpoint["identity"], state)
                 state.restore(checkpoint, self._group)
             except FeedlineError as error:
-                raise FeedlineError(
-                    f"The run in {self.path} cannot be resumed. {error} Undo that, or train into "
-                    "another folder."
-                ) from None
-            state.journal.say("Resuming %s at step %s.", self.path, f"{checkpoint['step']:,}")
-        self._on_first(RunFolder.rewind, checkpoint)
+                raise self._refusal(f"cannot be resumed. {error} Undo that, or") from None
+            self._resumed = LogEnd(checkpoint["step"], checkpoint["metrics_bytes"])
+            before = checkpoint.get("settings") or self._on_first(
+                lambda folder: settings_in(folder.path / PLAN)
+            )
+            self._changes = changes(before, self._settings) if before else {}
+        if self.path and state.best.measure_on(validation):
+            self._changes["val"] = "the validation data is other data"
+
+    def require_unchanged(self, state: State) -> None:
+        """For a run with no step left, whose figures would pass for those of the new settings."""
+        # One that was stopped may be cut down to the steps it has, and so be validated and ended.
+        lengths = (".epochs", ".steps") if state.epoch_is_unclosed else ()
+        if found := [text for key, text in self._changes.items() if not key.endswith(lengths)]:
+            raise self._refusal(
+                f"is finished, so nothing would be trained, but {'; '.join(found[:8])}. To train "
+                "with that,"
+            )
+
+    def begin(self, state: State) -> None:
+        """Bring the folder into line with where training stands, once."""
+        if self._has_begun:
+            return
+        if self._resumed:
+            state.journal.say("Resuming %s at step %s.", self.path, f"{self._resumed.step:,}")
+        if "val" in self._changes:
+            state.journal.warn(
+                "The validation data has changed, so the model that is validated next becomes "
+                "the best."
+            )
+        self._on_first(RunFolder.rewind, self._resumed or LogEnd(0, 0))
         if self._feed:
             self._on_first(RunFolder.save_plan, resolved_yaml(self._feed.plan), state.course.step)
-        if checkpoint:  # a kill may have come between the checkpoint and these
+        if self._resumed:  # a kill may have come between the checkpoint and these
             self.save_models(state)
+        self._has_begun = True
 
     def save_checkpoint(self, state: State) -> None:
         if not self.path:
@@ -75,8 +121,13 @@ class Keeper:
                 f"The weights are not finite after step {state.course.step - 1:,}, so they were "
                 "not saved. Try a lower `lr`, or `clip_grad`."
             )
-        checkpoint = {"identity": self._identity(state), **state.checkpoint(self._group)}
-        self._on_first(RunFolder.save_checkpoint, checkpoint)
+        about = {"identity": self._identity(state), "settings": self._settings}
+        self._on_first(RunFolder.save_checkpoint, about | state.checkpoint(self._group))
+        self._changes, self._saved_at = {}, time.monotonic()
+        self._saved = (state.course.step, state.closed)
+
+    def has_saved(self, state: State) -> bool:
+        return self._saved == (state.course.step, state.closed)
 
     def save_models(self, state: State) -> None:
         """The last model, and the best if it is this one. Without validation, the last is best."""
@@ -86,10 +137,23 @@ class Keeper:
         with self._group.same_statistics(state.learner.result) as model:
             self._on_first(RunFolder.save_models, model.state_dict(), self._card(state), is_best)
 
-    def update_report(self, final: bool, at_once: bool = False) -> None:
-        if self._report and at_once:
-            self._report.make_due()
-        self._on_first(lambda _: self._report.update(final) if self._report else None)
+    def update_report(self, final: bool) -> None:
+        """The ranks need not call this together, nor `close_report`."""
+        if self._report:
+            self._report.update(final)
+
+    def close_report(self, reads_data: bool) -> None:
+        """For a run that stops before its end."""
+        if self._report:
+            self._report.make_due(reads_data)
+            self._report.update(final=False)
+
+    def _refusal(self, reason: str) -> FeedlineError:
+        kind = FeedlineError if self._group.rank == 0 else OtherRankError
+        return kind(
+            f"The run in {self.path} {reason} choose another folder, or add --overwrite to delete "
+            "this run and start afresh."
+        )
 
     def _on_first(self, work: Callable[..., T], *arguments: Any) -> T | None:
         return self._group.on_first(lambda: work(self.folder, *arguments)) if self.path else None
@@ -114,7 +178,7 @@ class Keeper:
         return Card(
             task=feed.plan.task if feed else None,
             model=name,
-            args=args,
+            args=args | implied_args(model),
             classes=feed.classes if feed else [],
             size=list(validation.largest_size) if validation else None,
             transforms=validation.keys.transforms or [] if validation else [],

@@ -27,7 +27,7 @@ class Outcome(NamedTuple):
     """A step's figures over all ranks, still on the device."""
 
     names: list[str]  #: of the loss's terms
-    #: [terms + 1, 2]: each term's sum and count, then the samples and the ranks asked to stop.
+    #: [terms + 1, 2]: each term's sum and count, then the samples and 0.
     totals: Tensor
 
 
@@ -77,28 +77,27 @@ class Learner:
         """What is evaluated and saved."""
         return self.average.model if self.average else self.model
 
-    def step(self, batch: Any, global_size: int | None, stop: bool) -> Outcome:
-        """Learn from this rank's `batch`. `stop` rides along, so that all ranks hear of it."""
+    def step(self, batch: Any, global_size: int | None) -> Outcome:
+        """Learn from this rank's `batch`."""
         self._samples = sample_count(batch)
-        extra = (self._samples, int(stop))
         if self._contiguous:  # the loader's images are channels-last, and a task may pass them on
             batch = map_tensors(batch, _contiguous)
         self.optimizer.zero_grad()
         if not self._keys.micro_batch:
             terms = self._forward(self._objective, batch)
-            totals = self._totals([terms], extra)
+            totals = self._totals([terms])
             self._backward(terms, self._group.size / _divisors(totals))
         elif self._task.shared_count:
             # Sums are back-propagated, over a rough count that keeps them within fp16's range.
             rough = global_size or self._keys.micro_batch
-            seen = self._accumulate(self._split(batch, global_size, extra[0]), [1 / rough])
-            terms, totals = seen[0], self._totals(seen, extra)
+            seen = self._accumulate(self._split(batch, global_size, self._samples), [1 / rough])
+            terms, totals = seen[0], self._totals(seen)
             torch._foreach_mul_(self._gradients(), self._group.size * rough / _divisors(totals)[0])
         else:
-            parts = self._split(batch, global_size, extra[0])
-            counts = _divisors(self._totals(self._rehearse(parts), extra))
+            parts = self._split(batch, global_size, self._samples)
+            counts = _divisors(self._totals(self._rehearse(parts)))
             seen = self._accumulate(parts, self._group.size / counts)
-            terms, totals = seen[0], self._totals(seen, extra)
+            terms, totals = seen[0], self._totals(seen)
         if self._keys.clip_grad:
             self.scaler.unscale_(self.optimizer)
             nn.utils.clip_grad_norm_(self._parameters(), self._keys.clip_grad)
@@ -183,7 +182,7 @@ class Learner:
                 yield
 
     @torch.no_grad()
-    def _totals(self, parts: Sequence[Sums], extra: tuple[int, int]) -> Tensor:
+    def _totals(self, parts: Sequence[Sums]) -> Tensor:
         def scalar(value: Tensor | float) -> Tensor:
             if isinstance(value, Tensor):
                 return value.to(self._group.device, torch.float32).reshape(())
@@ -192,7 +191,8 @@ class Learner:
 
         rows = [[value for pair in terms.values() for value in pair] for terms in parts]
         columns = [sum(column[1:], column[0]) for column in zip(*rows, strict=True)]
-        return self._group.sum(torch.stack([scalar(v) for v in (*columns, *extra)]).view(-1, 2))
+        values = [scalar(value) for value in (*columns, self._samples, 0)]
+        return self._group.sum(torch.stack(values).view(-1, 2))
 
     def _parameters(self) -> list[Tensor]:
         return [parameter for group in self.optimizer.param_groups for parameter in group["params"]]

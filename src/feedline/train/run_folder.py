@@ -7,7 +7,7 @@ import os
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -26,6 +26,13 @@ MARK = ".feedline"  #: in `checkpoints/`, from the moment a run takes the folder
 ZIP_FOLDER = 0x10  # the attribute that marks an entry of a zip file as a folder
 
 
+class LogEnd(NamedTuple):
+    """Where the logs stood at a checkpoint."""
+
+    step: int
+    metrics_bytes: int
+
+
 class RunFolder:
     """Holds the folder's lock from `open` to `close`, or until the process dies."""
 
@@ -36,12 +43,15 @@ class RunFolder:
         self._events = Events(path, 0)
         self._left: list[Path] | None = None  # the checkpoints at the last `close`
 
-    def open(self) -> None:
+    def open(self, overwrite: bool = False) -> None:
         with writing(self.path):
-            self._require_ours()
+            require_ours(self.path, overwrite)
             self._checkpoints.mkdir(parents=True, exist_ok=True)
-            (self._checkpoints / MARK).touch()
+            if not is_run(self.path):
+                (self._checkpoints / MARK).touch()
             self._take_lock()
+            if overwrite:
+                self._clear()
         if self._left not in (None, checkpoint_files(self.path)):
             self._lock.release()
             raise FeedlineError(
@@ -67,11 +77,11 @@ class RunFolder:
             )
         return None
 
-    def rewind(self, checkpoint: dict[str, Any] | None) -> None:
-        """Drop what was logged after `checkpoint`, since those steps will be run again."""
-        self._events = Events(self.path, checkpoint["step"] if checkpoint else 0)
+    def rewind(self, end: LogEnd) -> None:
+        """Drop what was logged after `end`, since those steps will be run again."""
+        self._events = Events(self.path, end.step)
         with writing(self.path / METRICS), (self.path / METRICS).open("ab") as stream:
-            stream.truncate(min(stream.tell(), checkpoint["metrics_bytes"] if checkpoint else 0))
+            stream.truncate(min(stream.tell(), end.metrics_bytes))
         for partial in self._checkpoints.glob(".step-*.partial"):
             partial.unlink()
 
@@ -140,17 +150,31 @@ class RunFolder:
             "or choose another folder."
         )
 
-    def _require_ours(self) -> None:
-        """Without a checkpoint, only a run that died before its first may be written over."""
-        if checkpoint_files(self.path):
-            return
-        begun = (self._checkpoints / MARK).exists()
-        names = [LAST, BEST] if begun else [LAST, BEST, PLAN, METRICS, VALIDATION, REPORT]
-        if present := [name for name in names if (self.path / name).exists()]:
-            raise FeedlineError(
-                f"{self.path} has {listing(present)} but no checkpoint to resume from. Choose "
-                "another folder, or move that away."
-            )
+    def _clear(self) -> None:
+        """Delete what a run wrote, and nothing else. A kill halfway leaves a run that resumes."""
+        names = (LAST, BEST, METRICS, VALIDATION, REPORT, PLAN, "events.out.tfevents.*.feedline")
+        earlier = (f for f in self.path.glob("plan.*.yaml") if f.name[5:-5].isdigit())
+        results = [file for name in names for file in self.path.glob(name)]
+        for file in (*results, *earlier, *checkpoint_files(self.path)):
+            file.unlink()
+
+
+def is_run(path: Path) -> bool:
+    """Whether a run has taken this folder."""
+    return (path / "checkpoints" / MARK).exists()
+
+
+def require_ours(path: Path, overwrite: bool) -> None:
+    """Without a checkpoint, only a run that died before its first may be written over unasked."""
+    if is_run(path) if overwrite else checkpoint_files(path):
+        return
+    names = [LAST, BEST] if is_run(path) else [LAST, BEST, PLAN, METRICS, VALIDATION, REPORT]
+    found = [*(path / name for name in names), *checkpoint_files(path)]
+    if present := [str(file.relative_to(path)) for file in found if file.exists()]:
+        lack = "is not a run's folder" if overwrite else "no checkpoint to resume from"
+        raise FeedlineError(
+            f"{path} has {listing(present)} but {lack}. Choose another folder, or move that away."
+        )
 
 
 def checkpoint_files(run: Path) -> list[Path]:

@@ -8,7 +8,7 @@ from pydantic import BaseModel, TypeAdapter
 from torch.optim import Optimizer
 
 from feedline.errors import FeedlineError, suggest
-from feedline.loader.loader import Loader, feed_of
+from feedline.loader.loader import Loader, feed_of, timeout_of
 from feedline.loader.plan_feed import PlanFeed
 from feedline.order.hashing import key_of
 from feedline.plan.messages import at
@@ -26,6 +26,11 @@ _KEPT = {"optimizer": ("decay_biases",), "schedule": ()}
 def plan_feed(data: object) -> PlanFeed | None:
     feed = feed_of(data) if isinstance(data, Loader) else None
     return feed if isinstance(feed, PlanFeed) else None
+
+
+def read_timeout(*data: object) -> float | None:
+    """The seconds that the feedline loaders among `data` give one file."""
+    return max((timeout_of(each) for each in data if isinstance(each, Loader)), default=None)
 
 
 def validation_digest(val: object) -> str | None:

@@ -28,7 +28,6 @@ class Reading(NamedTuple):
     moment: Moment
     terms: dict[str, list[float]]  #: each (sum, count)
     samples: int
-    stop: bool  #: some rank was asked to
 
     @property
     def loss(self) -> float:
@@ -54,8 +53,8 @@ class Readings:
             moment, names, totals, copied = self._queue.popleft()
             if copied:
                 copied.synchronize()
-            *pairs, (samples, stops) = totals.tolist()
-            yield Reading(moment, dict(zip(names, pairs, strict=True)), int(samples), stops > 0)
+            *pairs, (samples, _) = totals.tolist()
+            yield Reading(moment, dict(zip(names, pairs, strict=True)), int(samples))
 
 
 @dataclass

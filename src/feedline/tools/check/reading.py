@@ -12,10 +12,12 @@ from numpy.typing import NDArray
 
 from feedline.errors import BadRecordError, FeedlineError
 from feedline.loader.loader import Loader
+from feedline.media.files import outlasting_outages
 from feedline.sources.part import Part
 from feedline.sources.record import Record
 from feedline.sources.scene_record import SceneRecord
 from feedline.sources.video_record import VideoRecord
+from feedline.system.waiting import naming
 from feedline.tools.check.findings import Finding
 from feedline.tools.progress import progress_bar
 from feedline.tools.read_through import read_through
@@ -73,11 +75,12 @@ class _Records:
         number = bisect_right(self.starts, position) - 1
         part, index = self._parts[number], position - self.starts[number]
         file = part.file(index)
-        if file and not os.path.exists(file):  # noqa: PTH110
+        if file and not naming(os.path.exists, file):
             return Finding("error", "missing files", "it is a link to nothing, or has gone", file)
         name = file or part.id(index)
         try:
-            return _read(part.draw(index, 0), name)
+            with outlasting_outages(False):  # there may be thousands, and no work is at stake
+                return _read(part.draw(index, 0), name)
         except BadRecordError as error:
             return Finding("error", "bad records", error.reason, error.file)
         except FeedlineError as error:

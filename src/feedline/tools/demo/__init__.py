@@ -5,6 +5,7 @@ from importlib import import_module
 from pathlib import Path
 
 from feedline.errors import FeedlineError, suggest
+from feedline.system.atomic import writing
 
 #: Each is a module here, with the text of its `PLAN` and a function `write(folder)`.
 DEMOS = ("classify", "detect", "inpaint", "views")
@@ -20,8 +21,12 @@ def write_demo(task: str, out: Path) -> Path:
             raise FeedlineError(f"{folder} holds something else; choose another --out.")
         demo, partial = import_module(f"{__name__}.{task}"), out / f".{task}.partial"
         shutil.rmtree(partial, ignore_errors=True)
-        partial.mkdir(parents=True)
-        demo.write(partial)
-        (partial / "plan.yaml").write_text(demo.PLAN, "utf-8")
-        partial.rename(folder)
+        try:
+            with writing(folder):
+                partial.mkdir(parents=True)
+                demo.write(partial)
+                (partial / "plan.yaml").write_text(demo.PLAN, "utf-8")
+                partial.rename(folder)
+        finally:
+            shutil.rmtree(partial, ignore_errors=True)
     return folder / "plan.yaml"

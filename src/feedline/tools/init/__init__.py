@@ -8,11 +8,13 @@ from pathlib import Path
 from feedline.errors import FeedlineError
 from feedline.loader.transfer import find_device
 from feedline.plan.plan import Plan
-from feedline.system.atomic import writing
+from feedline.report.run_files import PLAN
+from feedline.system.atomic import replacing, writing
 from feedline.tools.init.choices import CHOICES, Setting
 from feedline.tools.init.survey import survey
 from feedline.tools.init.text import plan_text
 from feedline.tools.recognise import is_data
+from feedline.train.run_folder import checkpoint_files, require_ours
 
 log = logging.getLogger("feedline")
 
@@ -30,32 +32,32 @@ def write_plan(
     out = out.expanduser()
     if os.path.lexists(out):
         raise FeedlineError(f"{out} exists already; name another file with --out, or remove it.")
-    text = _draft(paths, out, task, device, pretrained)
-    with writing(out):
-        out.parent.mkdir(parents=True, exist_ok=True)
-        with out.open("x", encoding="utf-8") as stream:
-            stream.write(text)
+    _save(_draft(paths, out, task, device, pretrained), out)
 
 
-def plan_for(given: Path, run: Path, device: str | None = None) -> Path:
+def plan_for(given: Path, run: Path, device: str | None = None, overwrite: bool = False) -> Path:
     """`given` if it is a plan. For data, the plan in the run's folder, which is written once."""
     if not is_data(given):
         return given
     file = run.expanduser() / RUN_PLAN
-    if not file.exists():
-        text = _draft([given], file, None, device, pretrained=True)
-        # Ranks may all get here. They write the same text, and none may read half of it.
-        own = file.with_name(f".{RUN_PLAN}.{os.getpid()}")
-        with writing(file):
-            file.parent.mkdir(parents=True, exist_ok=True)
-            own.write_text(text, "utf-8")
-            own.replace(file)
-        log.info("The plan is %s.", file)
-    if given.expanduser().resolve() not in [
-        s.path and s.path.resolve() for s in Plan.load(file).train
-    ]:
-        raise FeedlineError(f"{run} is a run on other data; name another folder with --out.")
+    is_others = not file.exists() and checkpoint_files(file.parent)  # begun from a plan
+    if (earlier := file.with_name(PLAN) if is_others else file).exists():
+        sources = [source.path and source.path.resolve() for source in Plan.load(earlier).train]
+        if given.expanduser().resolve() in sources and not (overwrite and is_others):
+            return earlier
+        if not overwrite:
+            raise FeedlineError(f"{run} is a run on other data; name another folder with --out.")
+    require_ours(file.parent, overwrite)
+    _save(_draft([given], file, None, device, pretrained=True), file)
+    log.info("The plan is %s.", file)
     return file
+
+
+def _save(text: str, file: Path) -> None:
+    with writing(file):
+        file.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(file, shared=True) as stream:  # ranks may all get here, with the same text
+        stream.write(text.encode())
 
 
 def _draft(

@@ -9,7 +9,7 @@ from PIL import Image
 
 from feedline.media.image import Pixels
 from feedline.report.drawing import annotated
-from feedline.system.atomic import writing
+from feedline.system.atomic import replacing, writing
 from feedline.tools.predict.result import Result
 
 MARK = ".predicted"  # in every name, so that no picture of the user's is ever written over
@@ -49,5 +49,6 @@ class Pictures:
 def _write(file: Path, pixels: Pixels, **settings: Any) -> str:
     with writing(file):
         file.parent.mkdir(parents=True, exist_ok=True)
-        Image.fromarray(pixels).save(file, **settings)
+    with replacing(file, durable=False) as stream:
+        Image.fromarray(pixels).save(stream, "PNG" if file.suffix == ".png" else "JPEG", **settings)
     return str(file)

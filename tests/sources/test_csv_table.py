@@ -1,8 +1,12 @@
+import os
+import tracemalloc
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from feedline.errors import FeedlineError
+from feedline.sources import string_column
 from feedline.sources.layouts import open_source
 from tests.sources.still_files import check_reads_or_refuses, classes_of, notes_of, write
 
@@ -87,3 +91,22 @@ def test_a_wrong_table_names_the_cause(tmp_path, table, message):
 @given(st.binary() | st.text('12a,;\t"\n\r\0/', max_size=20).map("id,label\n".__add__))
 def test_any_bytes_are_read_or_refused(table):
     check_reads_or_refuses({"1.jpg": None, "2.jpg": None, "a.csv": table}, "csv")
+
+
+def test_a_long_table_is_sorted_without_an_object_for_each_row(tmp_path, monkeypatch):
+    monkeypatch.setattr(string_column, "RUN", 500)
+    labels = {f"{number * 7919 % 10_000}.jpg": f"c{number % 7}" for number in range(10_000)}
+    rows = "".join(f"{name},{label}\n" for name, label in labels.items())
+    write(tmp_path, {"a.csv": rows, "0.jpg": None})
+    for name in labels.keys() - {"0.jpg"}:
+        os.link(tmp_path / "0.jpg", tmp_path / name)
+    open_source(tmp_path / "a.csv")  # imports what it needs
+    (tmp_path / "a.csv").touch()
+    tracemalloc.start()
+    try:
+        source = open_source(tmp_path / "a.csv")
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < 200 * len(labels)
+    assert list(classes_of(source).items()) == sorted(labels.items())

@@ -1,14 +1,16 @@
 """A table of images and their classes, beside a folder of the images."""
 
-import csv
-import io
+from array import array
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from itertools import islice
 from pathlib import Path
 
+import numpy as np
+
 from feedline.errors import FeedlineError, listing, suggest
-from feedline.sources.finder import Finder, spread
+from feedline.sources.csv_rows import CsvRows
+from feedline.sources.finder import Finder
 from feedline.sources.index import Index, Watch, stored_index
 from feedline.sources.listing import (
     IMAGE_SUFFIXES,
@@ -20,12 +22,19 @@ from feedline.sources.listing import (
     subfolders,
     words,
 )
-from feedline.sources.packed import LabelLayout, class_name, pack_labels
+from feedline.sources.packed import (
+    LabelLayout,
+    class_name,
+    class_order,
+    odd_file,
+    pack_ids,
+    record_id,
+)
 from feedline.sources.source import Note
 from feedline.sources.split_files import dataset_root, file_of_split, split_files
-from feedline.sources.text import MAX_TABLE_BYTES, read_text, sample
+from feedline.sources.string_column import StringColumn, sorted_strings
+from feedline.sources.text import sample
 
-Row = tuple[int, list[str]]  #: the line's number and its cells
 Columns = Mapping[str, str] | Sequence[str]
 
 _SUFFIXES = (".csv", ".tsv")
@@ -87,86 +96,107 @@ def _scan(
     file: Path, root: Path, chosen: dict[str, str], known: Sequence[str], watch: Watch
 ) -> Index:
     watch(file)
-    finder = Finder(watch)
-    rows = _read_rows(file)
-    names = rows[0][1]
-    folders = {}  # of the columns that name images
-    for column in [_column(chosen["file"], names, file)] if "file" in chosen else range(len(names)):
-        cells = [cells[column] for _, cells in rows if column < len(cells)]
-        if folder := finder.image_folder(file, root, spread(cells)):
-            folders[column] = folder
-    if not folders:
-        raise FeedlineError(
-            f"No column of {file} ({listing(names)}) names images under {root}; "
-            "put them beside the file, in images/, or in a folder named after the split."
-        )
-    has_header = not any(finder.image(names[c], folder) for c, folder in folders.items())
-    if not has_header:
-        names = [str(number + 1) for number in range(len(names))]
-    with_suffix = [c for c, cell in enumerate(rows[-1][1]) if c in folders and "." in cell]
-    image = _one_of(with_suffix or list(folders), _FILE_WORDS, names, f"{file}: the images")
-    if "label" in chosen:
-        label = _column(chosen["label"], names, file)
-    else:
-        others = [column for column, name in enumerate(names) if name and column != image]
-        label = _one_of(others, _LABEL_WORDS, names, f"{file}: the classes")
+    table = _Table(file, root, chosen, watch)
+    ids, odd_files, labels = StringColumn(), StringColumn(), array("i")
+    repeats: dict[int, tuple[int, int]] = {}  # by line: the class there, and the one above
+    previous, seen = None, dict[str, int]()
+    for entry in sorted_strings(table.entries()):
+        id_, _, rest = entry.partition("\0")
+        label, odd = int(rest[8:16], 16), rest[16:]
+        if id_ != previous:
+            previous, seen = id_, {}
+        if odd in seen:  # by file, since two whose accents are spelt differently share an id
+            repeats[int(rest[:8], 16)] = (label, seen[odd])
+            continue
+        seen[odd] = label
+        ids.append(id_)
+        odd_files.append(odd)
+        labels.append(label)
+    if not labels:
+        raise FeedlineError(f'{file} gives no image a class in its column "{table.label_column}".')
+    table.note_repeats(repeats)
+    classes = class_order(table.classes, known)
+    numbers = {name: number for number, name in enumerate(classes)}
+    renumbered = np.array([numbers[name] for name in table.classes], np.int32)[np.asarray(labels)]
+    return pack_ids(root, ids, odd_files, classes, table.notes, labels=renumbered)
 
-    class_of: dict[str, str] = {}
-    notes = []
-    for line, cells in rows[has_header:]:
-        if any(cells[len(names) :]):
+
+class _Table:
+    """What a table's columns mean, and what its rows say. No object is kept for a sound row."""
+
+    def __init__(self, file: Path, root: Path, chosen: dict[str, str], watch: Watch) -> None:
+        self.classes: dict[str, int] = {}  #: numbered as they come
+        self.notes: list[Note] = []
+        self._file, self._root = file, str(root)
+        self._finder = finder = Finder(watch)
+        self._rows = rows = CsvRows(file)
+        names, samples = rows.first, rows.samples()
+        folders = {}  # of the columns that name images
+        columns = [_column(chosen["file"], names, file)] if "file" in chosen else range(len(names))
+        for column in columns:
+            if folder := finder.image_folder(file, root, samples[column]):
+                folders[column] = folder
+        if not folders:
             raise FeedlineError(
-                f"{file}, line {line}: there are {len(cells)} cells for {len(names)} columns; "
-                "put a cell that contains the separator in quotes."
+                f"No column of {file} ({listing(names)}) names images under {root}; "
+                "put them beside the file, in images/, or in a folder named after the split."
             )
-        written, name = (cells[at] if at < len(cells) else "" for at in (image, label))
-        name = class_name(name)
-        if not (found := finder.image(written, folders[image])):
-            notes.append(Note("rows without an image left out", str(file), line, written))
-        elif not name:
-            notes.append(Note("rows without a class left out", str(file), line, written))
-        elif found not in class_of:
-            class_of[found] = name
-        elif class_of[found] == name:
-            notes.append(Note("repeated rows taken once", str(file), line, written))
+        self._has_header = not any(finder.image(names[c], f) for c, f in folders.items())
+        if not self._has_header:
+            names = [str(number + 1) for number in range(len(names))]
+        with_suffix = [c for c, cell in enumerate(rows.last) if c in folders and "." in cell]
+        image = _one_of(with_suffix or list(folders), _FILE_WORDS, names, f"{file}: the images")
+        if "label" in chosen:
+            label = _column(chosen["label"], names, file)
         else:
-            raise FeedlineError(
-                f'{file}, line {line}: {written} is "{name}" here and "{class_of[found]}" above; '
-                "an image can have only one class."
-            )
-    if not class_of:
-        raise FeedlineError(f'{file} gives no image a class in its column "{names[label]}".')
-    return pack_labels(root, class_of, known, notes)
+            others = [column for column, name in enumerate(names) if name and column != image]
+            label = _one_of(others, _LABEL_WORDS, names, f"{file}: the classes")
+        self.label_column = names[label]
+        self._image, self._label, self._folder = image, label, folders[image]
 
+    def entries(self) -> Iterator[str]:
+        """For each row with an image and a class, text that sorts by id and then by line.
 
-def _read_rows(file: Path) -> list[Row]:
-    """The rows that are not blank, from the first with two cells: a title may be above it."""
-    text = read_text(file, MAX_TABLE_BYTES)
-    start = text[: 1 << 16].splitlines()[:50]
-    delimiter = max("\t;,", key=lambda mark: sum(mark in line for line in start))
-    rows = list(_rows(text, delimiter, file))
-    for first, (_, cells) in enumerate(rows):
-        if sum(map(bool, cells)) > 1:
-            return rows[first:]
-    raise FeedlineError(
-        f"{file} needs a column of images and one of classes, "
-        "separated by commas, semicolons or tabs."
-    )
+        After the id come a NUL, the line and the class in 8 hex digits each, and the `odd_file`.
+        """
+        for line, written, name in self._cells():
+            if not (found := self._finder.image(written, self._folder)):
+                self._note("rows without an image left out", line, written)
+            elif not name:
+                self._note("rows without a class left out", line, written)
+            else:
+                id_ = record_id(self._root, found)
+                label = self.classes.setdefault(name, len(self.classes))
+                yield f"{id_}\0{line:08x}{label:08x}{odd_file(self._root, id_, found)}"
+        del self._finder  # its listings are as large as the index that is about to be made
 
+    def note_repeats(self, repeats: Mapping[int, tuple[int, int]]) -> None:
+        for line, written, name in self._cells() if repeats else ():
+            if line not in repeats:
+                continue
+            here, above = repeats[line]
+            if here != above:
+                raise FeedlineError(
+                    f'{self._file}, line {line}: {written} is "{name}" here and '
+                    f'"{list(self.classes)[above]}" above; an image can have only one class.'
+                )
+            self._note("repeated rows taken once", line, written)
 
-def _rows(text: str, delimiter: str, file: Path) -> Iterator[Row]:
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
-    line = 1
-    try:
-        for row in reader:
-            cells = [clean_name(cell.strip()) for cell in row]
-            if reader.line_num > line and text.count('"') % 2:
-                raise csv.Error("a quote is never closed")
-            if any(cells):
-                yield line, cells
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise FeedlineError(f"{file}, line {line}: this is not CSV ({error}).") from None
+    def _cells(self) -> Iterator[tuple[int, str, str]]:
+        """Each row's line, image and class."""
+        width = len(self._rows.first)
+        for line, cells in islice(self._rows, self._has_header, None):
+            if len(cells) != width:
+                if any(map(str.strip, cells[width:])):
+                    raise FeedlineError(
+                        f"{self._file}, line {line}: there are {len(cells)} cells for {width} "
+                        "columns; put a cell that contains the separator in quotes."
+                    )
+                cells.extend([""] * (width - len(cells)))
+            yield line, clean_name(cells[self._image].strip()), class_name(cells[self._label])
+
+    def _note(self, kind: str, line: int, written: str) -> None:
+        self.notes.append(Note(kind, str(self._file), line, written))
 
 
 def _column(name: str, names: list[str], file: Path) -> int:

@@ -2,7 +2,8 @@
 
 import os
 import unicodedata
-from collections.abc import Iterator, Sequence
+from array import array
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from feedline.sources.listing import (
     stem,
     subfolders,
 )
+from feedline.sources.string_column import StringColumn
 
 MOST_FOLDERS = 100  # looked into, on each level, for an annotation file's images
 
@@ -26,7 +28,7 @@ class Finder:
 
     def __init__(self, watch: Watch) -> None:
         self._watch = watch
-        self._listings: dict[tuple[str, str], dict[str, str]] = {}
+        self._listings: dict[tuple[str, str], _Listing] = {}
 
     def find(self, written: str, bases: Sequence[Path]) -> str | None:
         """The file or folder that `written` names under one of `bases`.
@@ -36,8 +38,7 @@ class Finder:
         """
         for folder, name in _readings(written, bases):
             for base in bases:
-                names = self._listing(str(base), folder)
-                if found := names.get(name) or names.get(clean_name(name).casefold()):
+                if found := self._listing(str(base), folder).find(name):
                     return found
         return None
 
@@ -82,29 +83,77 @@ class Finder:
             return best
         return None
 
-    def _listing(self, base: str, folder: str) -> dict[str, str]:
+    def _listing(self, base: str, folder: str) -> "_Listing":
         if (base, folder) not in self._listings:
             self._listings[base, folder] = self._list(base, folder)
         return self._listings[base, folder]
 
-    def _list(self, base: str, folder: str) -> dict[str, str]:
+    def _list(self, base: str, folder: str) -> "_Listing":
         for spelling in (folder, clean_name(folder), unicodedata.normalize("NFD", folder)):
             path = os.path.join(base, spelling)
             self._watch(path)
             if os.path.isdir(path):  # noqa: PTH112
                 break
         else:
-            return {}
+            return _Listing("", ())
         path = os.path.realpath(path) if ".." in folder.split("/") else os.path.normpath(path)
-        exact = dict(sorted((entry.name, entry.path) for entry in entries(path)))
-        loose = {clean_name(name).casefold(): file for name, file in exact.items()}
-        stems = {stem(n): file for n, file in loose.items() if n.endswith(IMAGE_SUFFIXES)}
-        return stems | loose | exact
+        return _Listing(path, (entry.name for entry in entries(path)))
 
 
-def spread(names: Sequence[str], most: int = 50) -> Sequence[str]:
-    """About `most` of `names`, from all over the list."""
-    return names[:: max(1, len(names) // most)]
+class _Listing:
+    """The names in a folder: a hash table in arrays, since a dict takes 500 bytes for each file.
+
+    Names that differ only in case, accents or an image's suffix share a bucket.
+    """
+
+    def __init__(self, folder: str, names: Iterable[str]) -> None:
+        self._prefix = os.path.join(folder, "")
+        self._names = StringColumn(names)
+        self._first = array("i", [-1]) * (len(self._names) + 1)  # of each bucket
+        self._next = array("i")  # in the bucket of each name
+        for number, name in enumerate(self._names):
+            bucket = hash(_bare(_folded(name))) % len(self._first)
+            self._next.append(self._first[bucket])
+            self._first[bucket] = number
+
+    def find(self, name: str) -> str | None:
+        """The path of the file with that name, or else with it in any case, or with that stem."""
+        folded = _folded(name)
+        near = self._bucket(_bare(folded))
+        if name in near:
+            return self._prefix + name
+        for key in {name, _bare(name), folded, _bare(_folded(folded))} - {_bare(folded)}:
+            near += self._bucket(key)
+        exact = {each: each for each in sorted(near)}
+        loose = {_folded(each): each for each in exact}
+        stems = {stem(key): each for key, each in loose.items() if key.endswith(IMAGE_SUFFIXES)}
+        spellings = stems | loose | exact
+        found = spellings.get(name) or spellings.get(folded)
+        return found and self._prefix + found
+
+    def _bucket(self, key: str) -> list[str]:
+        names, number = [], self._first[hash(key) % len(self._first)]
+        while number >= 0:
+            names.append(self._names[number])
+            number = self._next[number]
+        return names
+
+
+def _folded(name: str) -> str:
+    return clean_name(name).casefold()
+
+
+def _bare(name: str) -> str:
+    return stem(name) if name.endswith(IMAGE_SUFFIXES) else name
+
+
+def spread(names: Sequence[str]) -> Sequence[str]:
+    """Some of `names`, from all over the list."""
+    return names[:: spread_step(len(names))]
+
+
+def spread_step(count: int) -> int:
+    return max(1, count // 50)
 
 
 def _readings(written: str, bases: Sequence[Path]) -> Iterator[tuple[str, str]]:

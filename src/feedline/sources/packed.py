@@ -14,6 +14,7 @@ from feedline.sources.index import Index
 from feedline.sources.listing import clean_name
 from feedline.sources.record import Record
 from feedline.sources.source import Layout, Note
+from feedline.sources.string_column import StringColumn
 
 
 class PackedLayout(Layout[Record]):
@@ -22,6 +23,7 @@ class PackedLayout(Layout[Record]):
     def _attach(self, index: Index) -> None:
         self._index = index
         self._files = index.strings("files")
+        self._prefix = index.facts["prefix"]
         self.ids = index.strings("ids")
         self.classes = index.facts["classes"]
 
@@ -36,7 +38,7 @@ class PackedLayout(Layout[Record]):
         return [Note(*json.loads(note)) for note in self._index.strings("notes")]
 
     def file(self, index: int) -> str:
-        return self._files[index]
+        return self._files[index] or self._prefix + self.ids[index]
 
 
 class LabelLayout(PackedLayout):
@@ -52,7 +54,7 @@ class LabelLayout(PackedLayout):
         return Record(self.ids[index], file=self.file(index), label=int(self.labels[index]))
 
 
-def record_id(root: Path, file: str) -> str:
+def record_id(root: Path | str, file: str) -> str:
     inside = file.removeprefix(f"{root}{os.sep}")
     return clean_name(inside if inside != file else os.path.relpath(file, root)).replace(
         os.sep, "/"
@@ -77,10 +79,29 @@ def pack(
     **columns: NDArray[Any],
 ) -> Index:
     """An index of `files`, which are absolute and in the order of their `record_id`."""
+    ids = StringColumn(record_id(root, file) for file in files)
+    odd = StringColumn(odd_file(root, id_, file) for id_, file in zip(ids, files, strict=True))
+    return pack_ids(root, ids, odd, classes, notes, **columns)
+
+
+def odd_file(root: Path | str, id_: str, file: str) -> str:
+    """`file`, or nothing if its id tells where it is, as nearly every id does."""
+    return "" if file == f"{root}{os.sep}{id_}" else file
+
+
+def pack_ids(
+    root: Path,
+    ids: StringColumn,
+    odd_files: StringColumn,
+    classes: Sequence[str],
+    notes: Iterable[Note],
+    **columns: NDArray[Any],
+) -> Index:
+    """An index of records with these sorted `ids`, and the `odd_file` of each."""
     return Index(
-        {"classes": list(classes)},
-        ids=[record_id(root, file) for file in files],
-        files=list(files),
+        {"classes": list(classes), "prefix": f"{root}{os.sep}"},
+        ids=ids,
+        files=odd_files,
         notes=[json.dumps(n) for n in sorted(notes, key=lambda n: (n.kind, n.file, n.line or 0))],
         **columns,
     )

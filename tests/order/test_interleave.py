@@ -1,6 +1,9 @@
+import math
+
 from hypothesis import given
 from hypothesis import strategies as st
 
+from feedline.order import interleave
 from feedline.order.interleave import Interleave
 
 SHARES = st.lists(st.fractions(0, 9, max_denominator=6), min_size=1, max_size=9).filter(any)
@@ -36,3 +39,10 @@ def test_dealing_positions_one_by_one_gives_the_counts(shares, start):
 def test_an_empty_lane_changes_nothing_for_the_others():
     plain, padded = Interleave([3, 1, 2]), Interleave([0, 3, 0, 1, 0, 2])
     assert [2 * plain.at(n)[0] + 1 for n in range(30)] == [padded.at(n)[0] for n in range(30)]
+
+
+def test_the_common_divisor_of_many_shares_is_found_once(monkeypatch):
+    calls = []
+    monkeypatch.setattr(interleave, "gcd", lambda *shares: calls.append(1) or math.gcd(*shares))
+    assert Interleave([6, 0, 9] * 100).shares == [2, 0, 3] * 100
+    assert len(calls) == 1

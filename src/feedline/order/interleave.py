@@ -18,7 +18,8 @@ class Interleave:
     def __init__(self, shares: Sequence[Fraction | int]) -> None:
         common = lcm(*(share.denominator for share in shares))
         whole = [int(share * common) for share in shares]
-        self.shares = [share // gcd(*whole) for share in whole]  #: in lowest terms
+        divisor = gcd(*whole)
+        self.shares = [share // divisor for share in whole]  #: in lowest terms
         # Empty lanes take no part, so that adding one changes nothing for the others.
         self._lanes = [lane for lane, share in enumerate(whole) if share]
         self._edges = [0, *accumulate(self.shares[lane] for lane in self._lanes)]

@@ -60,4 +60,5 @@ def _class_shares(counts: Sequence[int], balance: float) -> list[int]:
     """To nine places, in decimal arithmetic: a float's power differs between C libraries."""
     context = Context(prec=30)
     power = context.subtract(1, Decimal(repr(balance)))
-    return [round(context.power(count, power).scaleb(9, context)) for count in counts]
+    shares = {n: round(context.power(n, power).scaleb(9, context)) for n in set(counts)}
+    return [shares[count] for count in counts]

@@ -1,6 +1,9 @@
+import pickle
+
 import pytest
 
 import feedline as fl
+from tests.loader.tiny_plans import loader_of, write_photos
 
 BASE = {"task": "classify", "train": "[data/flowers, data/garden]", "stages": "[{epochs: 1}]"}
 
@@ -13,6 +16,9 @@ TOP = {
     "batch_size: 32.5": "batch_size is 32.5, but it must be a whole number.",
     "batch_size: ": "batch_size is empty, but it must be a whole number.",
     "early_stop: true": "early_stop: it must be a number, not true.",
+    "optimizer: {weight_decay: 1e300}": "weight_decay: 1e+300 is not a number that an optimizer",
+    f"optimizer: {{eps: {10**30}}}": "optimizer.args: 1e+30 is not a number that an optimizer",
+    f"schedule: {{every: {10**400}}}": "schedule.every: a number here has over 300 digits",
     "seed: abc": 'seed is "abc", but it must be a whole number.',
     "task: classification": 'there is no task "classification"; did you mean "classify"?',
     "task: 'os:getcwd'": '"os:getcwd" must be a subclass of feedline.Task.',
@@ -65,6 +71,8 @@ AS_A_TRANSFORM = {
     "{flip: null, p: 0.5}": "indent its settings further than its name",
     "{flip: {prob: 0.5}}": 'flip has no setting "prob"; the settings are p.',
     "{flip: {p: 50}}": "stages[0].transforms[0]: flip: p is 50, but it must be at most 1.",
+    "{affine: {degrees: 1e308}}": "affine: degrees is [-1e+308, 1e+308], but a number other than 0",
+    "{center_crop: {fraction: 1e-320}}": "must lie between 1e-09 and 1e+09",
     "{resize: {size: 3}}": "give the stage a `size`",
     "{random_resized_crop: {scale: [1, 0.5]}}": "with the lower number first, not [1.0, 0.5]",
     "{random_resized_crop: {scale: [1]}}": "scale: it must be [low, high] or one number, not [1]",
@@ -91,6 +99,63 @@ def test_a_mistake_is_told_with_its_file_key_and_cure(tmp_path, line):
         fl.Plan.load(file)
     assert str(caught.value).startswith(f"{file}: ")
     assert MISTAKES[line] in str(caught.value)
+    assert "\n" not in str(caught.value)  # one mistake is not told as several
+
+
+@pytest.mark.parametrize("wrong_values", [True, False])
+def test_all_mistakes_are_told_together_and_each_once(wrong_values):
+    transforms = ["flp", {"flip": {"p": 2, "q": 1}}]
+    stages = [{"epochs": 1, "mix": {"b": 1}, "transforms": transforms}, {"epochs": 1}]
+    keys = {"task": "classify", "train": ["x/a", "y/a"], "stages": stages}
+    expected = ["two sources", 'names "b"', '"flp"', 'no setting "q"', "p is 2"]
+    if wrong_values:
+        keys |= {"sed": 1, "lr": 1, "batch_size": 0}
+        keys["train"][0] = {"path": "x/a", "repeat": -1, "splt": "val"}
+        stages[1] = {"epoch": 1, "size": 0}
+        values = ['"sed"', "`lr`", "batch_size is 0", '"splt"', "is -1", '"epoch"', "size is 0"]
+        expected = values + expected
+    with pytest.raises(fl.FeedlineError) as caught:
+        fl.Plan(**keys)
+    lines = str(pickle.loads(pickle.dumps(caught.value))).splitlines()
+    for line, text in zip(lines, expected, strict=True):
+        assert line.startswith("plan: ")
+        assert text in line
+
+
+def test_a_flood_of_mistakes_is_cut_short():
+    with pytest.raises(fl.FeedlineError, match=r"stages\[19\].*\nAnd 5 more.$"):
+        fl.Plan(task="classify", train="a", stages=[{"epochs": 0}] * 25)
+
+
+def test_a_clip_cannot_have_a_billion_frames():
+    stage = {"epochs": 1, "transforms": [{"clip": {"frames": 10**9}}]}
+    with pytest.raises(fl.FeedlineError, match="frames is 1000000000, but it must be at most"):
+        fl.Plan(task="inpaint", train="a", stages=stage)
+
+
+@pytest.mark.parametrize("number", [1e30, 10**30, 10**400, float("inf"), float("nan")])
+def test_a_repeat_or_batch_size_beyond_counting_is_refused(tmp_path, number):
+    pets = write_photos(tmp_path / "pets", cat=1, dog=1)
+    for make in (
+        lambda: loader_of({"path": pets, "repeat": number}),
+        lambda: fl.Loader({"pets": (range(3), number)}),
+    ):
+        with pytest.raises(fl.FeedlineError, match=r"repeat|pets"):
+            make()
+    for make in (
+        lambda: loader_of(pets, batch_size=number),
+        lambda: fl.Loader(range(3), batch_size=number),
+        lambda: fl.Loader(range(3), stages=[{"epochs": 1, "batch_size": number}]),
+    ):
+        with pytest.raises(fl.FeedlineError, match="batch_size"):
+            make()
+
+
+def test_flags_that_contain_themselves_are_refused():
+    flags = {}
+    flags["a"] = flags
+    with pytest.raises(fl.FeedlineError, match=r"flags: it .* contains itself"):
+        fl.Loader(range(3), stages=[{"epochs": 1, "flags": flags}])
 
 
 @pytest.mark.parametrize("key", BASE)

@@ -2,7 +2,7 @@
 
 import contextlib
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from pydantic import ValidationError
@@ -31,6 +31,30 @@ _WANTED = {
     "literal_": "be {expected}",
     "frozen_": "stay as it is",
 }
+MOST_SHOWN = 20
+
+
+class MistakesError(FeedlineError):
+    """Several mistakes, one in each of `args`, which are told together."""
+
+    def __str__(self) -> str:
+        rest = len(self.args) - MOST_SHOWN
+        return "\n".join([*self.args[:MOST_SHOWN], *[f"And {rest:,} more."] * (rest > 0)])
+
+
+def refuse(mistakes: Iterable[str], cause: BaseException | None = None) -> None:
+    """Raise the `mistakes` as one error, if there are any."""
+    if found := list(dict.fromkeys(mistakes)):
+        raise (MistakesError if len(found) > 1 else FeedlineError)(*found) from cause
+
+
+@contextlib.contextmanager
+def noting(mistakes: list[str]) -> Iterator[None]:
+    """Add any mistake found inside to `mistakes`, and carry on after the block."""
+    try:
+        yield
+    except (ValidationError, FeedlineError) as error:
+        mistakes += explain(error)
 
 
 @contextlib.contextmanager
@@ -38,21 +62,30 @@ def at(place: str) -> Iterator[None]:
     """Begin the message of any mistake found inside with `place`, a file or a key."""
     try:
         yield
-    except ValidationError as error:
-        raise FeedlineError(f"{place}: {explain(error)}") from None
-    except FeedlineError as error:
-        raise FeedlineError(f"{place}: {error}") from error.__cause__
+    except (ValidationError, FeedlineError) as error:
+        refuse((f"{place}: {mistake}" for mistake in explain(error)), error.__cause__)
 
 
-def explain(error: ValidationError) -> str:
-    """The first mistake, as a sentence."""
-    found = error.errors(include_url=False)[0]
-    key, value, kind = key_path(found["loc"]), found["input"], found["type"]
+def explain(error: ValueError) -> list[str]:
+    """Each mistake, as a sentence."""
+    if not isinstance(error, ValidationError):
+        return list(error.args) if isinstance(error, MistakesError) else [str(error)]
+    sentences, refused = [], set()
+    for found in error.errors(include_url=False):
+        key = key_path(found["loc"])
+        if found["type"] == "value_error":
+            problems = (problem.rstrip(".") for problem in explain(found["ctx"]["error"]))
+            sentences += [f"{key}: {problem}." if key else f"{problem}." for problem in problems]
+        elif key not in refused:  # or it would be told again for each branch of a union
+            sentences.append(_sentence(key, found))
+        refused.add(key)
+    return sentences
+
+
+def _sentence(key: str, found: Mapping[str, Any]) -> str:
+    value, kind = found["input"], found["type"]
     if kind == "missing":
         return f"{key} is missing; add it."
-    if kind == "value_error":
-        problem = found["msg"].removeprefix("Value error, ").rstrip(".")
-        return f"{key}: {problem}." if key else f"{problem}."
     limits = {
         name: f"{limit:g}" if isinstance(limit, float) else str(limit).replace("'", "")
         for name, limit in found.get("ctx", {}).items()

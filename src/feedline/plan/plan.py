@@ -2,14 +2,15 @@
 
 import copy
 import os
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import Field, PrivateAttr, ValidationInfo, model_validator
+from pydantic import Field, PrivateAttr, ValidationError, ValidationInfo, model_validator
 
 from feedline.errors import FeedlineError, listing
-from feedline.plan.messages import at
+from feedline.plan.messages import at, explain, noting, refuse
 from feedline.plan.overrides import apply_overrides
 from feedline.plan.source import SourceKeys
 from feedline.plan.stage import FixedSize, MultiScale, StageKeys, TransformList, inherit
@@ -112,53 +113,71 @@ class Plan(TrainingKeys):
         return blank._fill(copy.deepcopy(keys) if deep else keys, done.origin, done.folder)
 
     @classmethod
-    def gather(cls, given: dict[str, Any]) -> dict[str, Any]:
-        for key in given:
-            if key not in cls.model_fields and (home := _home(key)):
-                raise ValueError(f"`{key}` does not go at the top of a plan; it is {home}")
-        return given
+    def unknown(cls, key: Any) -> str:
+        if home := _home(key):
+            return f"`{key}` does not go at the top of a plan; it is {home}"
+        return super().unknown(key)
 
     def _fill(self, keys: dict[str, Any], origin: str, folder: Path) -> Self:
+        context = {"origin": origin, "folder": folder}
+        validate = partial(self.__pydantic_validator__.validate_python, context=context)
         with at(origin):
-            context = {"origin": origin, "folder": folder}
             try:
-                self.__pydantic_validator__.validate_python(
-                    keys, self_instance=self, context=context
-                )
+                validate(keys, self_instance=self)
             except UnicodeEncodeError as error:  # as pydantic took in a message that quotes it
                 raise FeedlineError(f"{error.object!a} (which is not UTF-8 text).") from None
+            except ValidationError as error:
+                # A wrong value stops the plan from being checked as a whole, so do that apart.
+                mistakes = explain(error)
+                try:
+                    validate(_names_only(keys))
+                except ValidationError as more:
+                    if not any(found["loc"] for found in more.errors()):
+                        mistakes += explain(more)
+                except UnicodeEncodeError:
+                    pass
+                refuse(mistakes)
         return self
 
     @model_validator(mode="after")
     def _as_a_whole(self, info: ValidationInfo) -> Self:
         if not hasattr(self, "_resolved"):  # it has, when a plan is a field of another model
             context = info.context or {}
-            self._check_sources()
             folder = self.code or context.get("folder", Path.cwd())
+            refuse([*self._source_mistakes(), *self._name_mistakes(folder)])
             self._resolved = self._resolve(context.get("origin", "plan"), folder)
         return self
 
-    def _check_sources(self) -> None:
+    def _source_mistakes(self) -> Iterator[str]:
         names = [source.title for source in self.train]
         for number, name in enumerate(names):
             if name in names[:number]:
-                raise FeedlineError(
-                    f'train[{number}]: two sources are called "{name}"; give one another `name`.'
-                )
+                yield f'train[{number}]: two sources are called "{name}"; give one another `name`.'
         unweighted = [source.title for source in self.train if source.weight is None]
         if 0 < len(unweighted) < len(names):
-            raise FeedlineError(
-                f"train: give `weight` for all sources or none; {listing(unweighted)} lacks it."
-            )
+            yield f"train: give `weight` for all sources or none; {listing(unweighted)} lacks it."
         if not unweighted and not any(source.weight for source in self.train):
-            raise FeedlineError("train: some source needs a `weight` above 0.")
+            yield "train: some source needs a `weight` above 0."
         for number, source in enumerate(self.val or []):
             if source.holdout:
-                raise FeedlineError(f"val[{number}]: `holdout` belongs on a training source.")
+                yield f"val[{number}]: `holdout` belongs on a training source."
+
+    def _name_mistakes(self, folder: Path) -> list[str]:
+        """In the names of sources, stages, the task and transforms, and in the last's settings."""
+        mistakes: list[str] = []
+        with noting(mistakes):
+            inherit(self.stages, [source.title for source in self.train])
+        lists = {f"stages[{n}].transforms": stage.transforms for n, stage in enumerate(self.stages)}
+        with noting(mistakes):
+            with at("task"):
+                recipe = RECIPES[recipe_name(self.task, folder)]
+            for key, entries in (lists | {"val_transforms": self.val_transforms}).items():
+                with noting(mistakes):
+                    build_transforms(entries or [], recipe, folder, key)
+        return mistakes
 
     def _resolve(self, origin: str, folder: Path) -> Resolved:
-        with at("task"):
-            data = recipe_name(self.task, folder)
+        data = recipe_name(self.task, folder)
         defaults = RECIPES[data].defaults(self.model.name if self.model else None)
 
         def ready(keys: StageKeys, key: str) -> Stage:
@@ -185,6 +204,22 @@ class Plan(TrainingKeys):
             batch_size=filled[-1].batch_size,
         )  # fmt: skip
         return Resolved(origin, folder, data, stages, ready(validation, "val_transforms"))
+
+
+def _names_only(keys: Mapping[str, Any]) -> dict[str, Any]:
+    """A plan with only those of the `keys` that `_name_mistakes` looks at."""
+
+    def only(given: Any, *names: str, **fixed: Any) -> Any:
+        if isinstance(given, list | tuple):
+            return [only(entry, *names, **fixed) for entry in given]
+        if isinstance(given, Mapping):
+            return {name: given[name] for name in names if name in given} | fixed
+        return given
+
+    return only(keys, "task", "code", "val_transforms") | {
+        "train": only(keys.get("train"), "path", "dataset", "name"),
+        "stages": only(keys.get("stages"), "name", "mix", "transforms", steps=1),
+    }
 
 
 def _home(key: str) -> str | None:

@@ -1,5 +1,6 @@
 """One entry under `stages:`, and what it comes to once it has inherited the rest."""
 
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
@@ -10,12 +11,13 @@ from pydantic import BeforeValidator, Field, TypeAdapter, model_validator
 from feedline.errors import FeedlineError, listing
 from feedline.order.hashing import key_of
 from feedline.order.timeline import Length
-from feedline.plan.messages import shown
+from feedline.plan.messages import refuse, shown
 from feedline.plan.values import Arguments, Keys, Name, OneOrMore, Share, exact
 from feedline.transforms.affine import Size
 from feedline.transforms.settings import Count, Whole
 
 MAX_SIDE = 16_384
+MAX_BATCH = 10_000_000
 Side = Annotated[Whole, Field(ge=1, le=MAX_SIDE)]
 
 
@@ -118,9 +120,10 @@ def inherit(
     """The stages with every key filled in, the first from `defaults`."""
     values = {"flags": {}, **defaults}
     filled: list[StageKeys] = []
+    mistakes = []
     for number, stage in enumerate(stages):
         for source in sorted((stage.mix or {}).keys() - set(sources)):
-            raise FeedlineError(
+            mistakes.append(
                 f'stages[{number}].mix names "{source}"; the sources are {listing(sources)}.'
             )
         for key in ("size", "transforms", "mix", "flags", "batch_size", "val_every"):
@@ -128,8 +131,9 @@ def inherit(
                 values[key] = getattr(stage, key)
         name = stage.name or f"stage{number}"
         if any(name == earlier.name for earlier in filled):
-            raise FeedlineError(f'stages[{number}].name: an earlier stage is called "{name}" too.')
+            mistakes.append(f'stages[{number}].name: an earlier stage is called "{name}" too.')
         filled.append(stage.model_copy(update={**values, "name": name}))
+    refuse(mistakes)
     return filled
 
 
@@ -146,4 +150,14 @@ def shares_and_length(
         shares = sizes
     records = sum((size for size, share in zip(sizes, shares, strict=True) if share), Fraction())
     assert stage.batch_size is not None
+    if stage.batch_size > MAX_BATCH:
+        raise FeedlineError(
+            f"batch_size is {shown(stage.batch_size)}, but it must be at most {MAX_BATCH:,}."
+        )
+    if min(records / stage.batch_size, stage.steps or records) > sys.maxsize:  # `len` stops there
+        _, source = max(zip(sizes, sources, strict=True), key=lambda pair: pair[0])
+        raise FeedlineError(
+            f'the `repeat` of "{source.name}" is {source.repeat:g}, which gives an epoch more '
+            "steps than can be counted; lower it."
+        )
     return shares, Length(records, stage.batch_size, stage.epochs, stage.steps)

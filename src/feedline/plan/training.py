@@ -1,12 +1,15 @@
 """The keys that say how to train, which a plan and a `Trainer` share."""
 
+import sys
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from feedline.plan.values import Arguments, Keys, Location, yes_or_no
+from feedline.plan.values import Arguments, Keys, Location, numbers_in, yes_or_no
 from feedline.system.usercode import is_reference
 from feedline.transforms.settings import Count, NonNegative, Positive, Probability
+
+LARGEST = 1e30  # of an optimizer's settings, which torch scales and then converts to float32
 
 Lower = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 
@@ -56,6 +59,14 @@ class OptimizerKeys(Keys):
     @classmethod
     def gather(cls, given: dict[str, Any]) -> dict[str, Any]:
         return cls.others_as_args(given)
+
+    @field_validator("lr", "weight_decay", "args")
+    @classmethod
+    def _fits_torch(cls, value: Any) -> Any:
+        for number in numbers_in(value):
+            if not abs(number) <= (sys.maxsize if isinstance(number, int) else LARGEST):
+                raise ValueError(f"{number:g} is not a number that an optimizer can work with")
+        return value
 
 
 class ScheduleKeys(Keys):

@@ -1,7 +1,7 @@
 """From a plan's list of transforms to the objects that do the work."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -9,27 +9,31 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from feedline.errors import FeedlineError, suggest
-from feedline.plan.messages import at, shown
-from feedline.plan.values import yes_or_no
+from feedline.plan.messages import at, noting, refuse, shown
+from feedline.plan.values import numbers_in, yes_or_no
 from feedline.recipes.recipe import Recipe
 from feedline.recipes.table import RECIPES
 from feedline.system.usercode import is_reference, require_callable, resolve
 from feedline.transforms.custom import Custom
 from feedline.transforms.view import Transform
 
+# Beyond these, a built-in transform's geometry overflows, or its sample cannot be held in memory.
+SMALLEST, LARGEST, LARGEST_COUNT = 1e-9, 1e9, 100_000
+
 
 def build_transforms(
     entries: Sequence[Any], recipe: Recipe, folder: Path, key: str
 ) -> tuple[Transform, ...]:
     """`key` says where the list stands in the plan."""
-    built = []
+    built, mistakes = [], list[str]()
     for number, entry in enumerate(entries):
-        with at(f"{key}[{number}]"):
+        with noting(mistakes), at(f"{key}[{number}]"):
             name, settings = name_and_settings(entry)
             if is_reference(name):
                 built.append(_custom(name, settings, folder))
             else:
                 built.append(_built_in(name, settings, recipe))
+    refuse(mistakes)
     if recipe.chooser is None:
         return tuple(built)
     kind = recipe.transforms[recipe.chooser]
@@ -76,11 +80,28 @@ def _built_in(name: str, settings: dict[str, Any], recipe: Recipe) -> Transform:
         raise FeedlineError(f'"{name}" {problem}; {choices}')
     kind = recipe.transforms[name]
     known = [field.name for field in dataclasses.fields(kind)]
+    mistakes = []
     for key in sorted(settings.keys() - set(known)):
         cure = "give the stage a `size`." if key == "size" else suggest(key, known, "settings")
-        raise FeedlineError(f'{name} has no setting "{key}"; {cure}')
-    with at(name):
-        return _adapter(kind).validate_python(settings)
+        mistakes.append(f'{name} has no setting "{key}"; {cure}')
+    with noting(mistakes), at(name):
+        built = _adapter(kind).validate_python({k: v for k, v in settings.items() if k in known})
+        refuse(_out_of_range(built))
+    refuse(mistakes)
+    return built
+
+
+def _out_of_range(transform: Any) -> Iterator[str]:
+    for field in dataclasses.fields(transform):
+        value = getattr(transform, field.name)
+        floats = (abs(n) for n in numbers_in(value) if n and isinstance(n, float))
+        if isinstance(value, int) and value > LARGEST_COUNT:
+            yield f"{field.name} is {shown(value)}, but it must be at most {LARGEST_COUNT:,}."
+        elif not all(SMALLEST <= number <= LARGEST for number in floats):
+            yield (
+                f"{field.name} is {shown(value)}, but a number other than 0 must lie between "
+                f"{SMALLEST:g} and {LARGEST:g} in size."
+            )
 
 
 def _custom(reference: str, args: dict[str, Any], folder: Path) -> Transform:

@@ -2,11 +2,13 @@
 
 import contextlib
 import os
+import re
+import sys
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from fractions import Fraction
 from pathlib import Path
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import (
     AfterValidator,
@@ -14,7 +16,11 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    ModelWrapValidatorHandler,
+    PlainSerializer,
+    ValidationError,
     ValidationInfo,
+    field_validator,
     model_validator,
 )
 
@@ -34,19 +40,42 @@ class Keys(BaseModel):
     #: Ends the message about an unknown key.
     advice: ClassVar[str] = ""
 
-    @model_validator(mode="before")
+    @model_validator(mode="wrap")
     @classmethod
-    def _known_keys(cls, given: Any) -> Any:
+    def _known_keys(cls, given: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
         if cls.short_for and isinstance(given, str | int | os.PathLike):
-            return {cls.short_for: given}
+            given = {cls.short_for: given}
         if not isinstance(given, Mapping):
-            return given
+            return validate(given)
         given = cls.gather(dict(given))
-        for key in given:
-            if key not in cls.model_fields:
-                choices = suggest(key, cls.model_fields, "keys")
-                raise ValueError(f'unknown key "{key}"; {choices} {cls.advice}'.rstrip())
-        return given
+        if not (unknown := [key for key in given if key not in cls.model_fields]):
+            return validate(given)
+        errors: list[Any] = [
+            {"type": "value_error", "input": key, "ctx": {"error": ValueError(cls.unknown(key))}}
+            for key in unknown
+        ]
+        try:  # to tell the mistakes in the other keys too
+            validate({key: given[key] for key in given if key in cls.model_fields})
+        except ValidationError as error:
+            errors += error.errors()
+        raise ValidationError.from_exception_data(cls.__name__, errors)
+
+    @field_validator("*")
+    @classmethod
+    def _can_be_stored(cls, value: Any) -> Any:
+        try:
+            if any(isinstance(n, int) and abs(n) > sys.float_info.max for n in numbers_in(value)):
+                raise ValueError("a number here has over 300 digits, which is too many")
+        except RecursionError:
+            raise ValueError("it is nested too deeply, or contains itself") from None
+        return value
+
+    @classmethod
+    def unknown(cls, key: Any) -> str:
+        """The message about a key that is not this mapping's."""
+        return (
+            f'unknown key "{key}"; {suggest(key, cls.model_fields, "keys")} {cls.advice}'.rstrip()
+        )
 
     @classmethod
     def gather(cls, given: dict[str, Any]) -> dict[str, Any]:
@@ -66,6 +95,33 @@ def exact(number: float) -> Fraction:
     """The fraction that was meant: 0.1 is 1/10, and Python's 1/3 is a third."""
     near = Fraction(number).limit_denominator(10**6)
     return near if float(near) == number else Fraction(repr(number))
+
+
+def numbers_in(value: Any) -> Iterator[int | float]:
+    """At any depth of lists and mappings."""
+    if isinstance(value, int | float):
+        yield value
+    elif isinstance(value, dict | list | tuple):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from numbers_in(each)
+
+
+def with_text_keys(value: Any) -> Any:
+    """A copy in which keys that JSON cannot have, such as tuples, are spelt as text."""
+    if isinstance(value, dict):
+        return {
+            key if isinstance(key, str | int | float | None) else _key_text(key): with_text_keys(
+                each
+            )
+            for key, each in value.items()
+        }
+    return [with_text_keys(each) for each in value] if isinstance(value, list | tuple) else value
+
+
+def _key_text(key: Any) -> str:
+    if isinstance(key, tuple):
+        return ",".join(map(_key_text, key))
+    return re.sub(r" at 0x\w+", "", str(key))  # an address differs from one process to the next
 
 
 def _name(value: Any) -> Any:
@@ -107,5 +163,7 @@ Name = Annotated[str, Field(min_length=1), BeforeValidator(_name)]
 Location = Annotated[Path, BeforeValidator(_path_text), AfterValidator(_absolute)]
 Share = Annotated[NonNegative, BeforeValidator(_fraction)]
 PositiveShare = Annotated[Positive, BeforeValidator(_fraction)]
-Arguments = dict[str, Annotated[Any, BeforeValidator(yes_or_no)]]
+Arguments = dict[
+    str, Annotated[Any, BeforeValidator(yes_or_no), PlainSerializer(with_text_keys, when_used="json")]
+]
 OneOrMore = BeforeValidator(_as_list)

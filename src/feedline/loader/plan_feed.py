@@ -2,7 +2,6 @@
 
 import contextlib
 import copy
-import os
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, TypeVar
@@ -13,6 +12,7 @@ from feedline.errors import BadRecordError, FeedlineError, suggest
 from feedline.loader.arrays import Arrays
 from feedline.loader.data import Data
 from feedline.loader.feed import Bad, Desk, Feed, LocalDesk, Made, training_stream
+from feedline.loader.file_sizes import FileSizes
 from feedline.loader.pieces import Pieces
 from feedline.loader.sample import Draws, new_generator, seed_generator
 from feedline.media.picture import Store
@@ -31,8 +31,6 @@ from feedline.transforms.affine import Size
 
 T = TypeVar("T")
 
-WITNESSES = 256  #: files per source whose sizes stand for their contents in the loader's state
-
 
 class PlanFeed(Feed):
     def __init__(self, plan: Plan, data: Data, training: bool) -> None:
@@ -46,7 +44,6 @@ class PlanFeed(Feed):
         self._stages = done.stages if training else [done.validation]
         with at(done.origin):
             self._recipe = done.recipe.for_sources([*data.train, *data.val])
-        self._file_sizes: dict[int, list[int]] = {}
         self.stages = [stage.keys for stage in self._stages]
         if training:
             self.sources = [
@@ -59,7 +56,9 @@ class PlanFeed(Feed):
                 else Passes(plan.seed, part.name, len(part))
                 for part, keys in zip(self._parts, plan.train, strict=True)
             ]
-            self.stream = training_stream(passes, self.sources, self.stages)
+            with at(done.origin):
+                self.stream = training_stream(passes, self.sources, self.stages)
+            self.file_sizes = list(map(FileSizes, self._parts, passes))
         else:
             self.sources = [Portion(part.name, len(part)) for part in self._parts]
             length = self._recipe.piece_length(self._stages[0].transforms)
@@ -134,17 +133,12 @@ class PlanFeed(Feed):
         )
 
     def describe_source(self, source: int, served: int) -> dict[str, Any]:
-        assert isinstance(self.stream, TrainingStream)
         part, keys = self._parts[source], self.plan.train[source]
-        sizes = self._file_sizes.setdefault(source, [])
-        for position in range(len(sizes), min(served, WITNESSES)):
-            file = part.file(self.stream.sources[source].at(position)[0])
-            sizes.append(os.stat(file).st_size if file and os.path.isfile(file) else 0)  # noqa: PTH113
         settings = keys.model_dump(mode="json", include={"balance", "scene_scale", "gap"})
         return {
             "length": len(part),
             **part.digests,
-            "file contents": f"{key_of(*sizes[:served]):016x}",
+            "file sizes": self.file_sizes[source].marks(served),
             **{key: value for key, value in settings.items() if value},
             **({"args": keys.args} if keys.dataset else {}),
         }

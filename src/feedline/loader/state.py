@@ -1,22 +1,29 @@
 """A loader's saved state: the step, and enough about the stream to refuse a different one.
 
 The state describes only what decided the batches before its step. So a plan may be lengthened or
-given more stages, and its data may move, and the state still fits.
+given more stages, and its data may move, and the state still fits. Taking one never touches the
+data's disk.
 """
 
 import json
+import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from feedline.errors import FeedlineError
+from feedline.errors import FeedlineError, listing
 from feedline.loader.feed import Feed
+from feedline.loader.plan_feed import PlanFeed
 from feedline.order.hashing import key_of
 from feedline.order.stream import TrainingStream
+from feedline.plan.values import with_text_keys
 
-FORMAT = 1
-_DIGESTS = ("file names", "annotations", "file contents", "classes")
+log = logging.getLogger("feedline")
+
+FORMAT = 2
+_DIGESTS = ("file names", "annotations", "classes")
+_SIZES, _SIZES_IN_FORMAT_1 = "file sizes", "file contents"
 
 
 def state_of(feed: Feed, step: int) -> dict[str, Any]:
@@ -39,6 +46,8 @@ def step_of(state: Any, feed: Feed) -> int:
     changes = list(_differences(stream, _describe(feed, min(step, steps or step)), ""))
     if steps is not None and step > steps and isinstance(feed.stream, TrainingStream):
         changes.append(f"the plan now has {steps:,} steps, but {step:,} were served")
+    # Which files came first follows from all the rest, so they are compared only if that is equal.
+    changes = changes or list(_changed_files(stream, feed, step))
     if changes:
         raise FeedlineError(
             f"The batches before step {step:,} would not be the same: {'; '.join(changes)}."
@@ -76,7 +85,7 @@ def _describe(feed: Feed, step: int) -> dict[str, Any]:
         **sources,
         **stages,
     }
-    return json.loads(json.dumps(description, default=_plain))
+    return json.loads(json.dumps(with_text_keys(description), default=_plain))
 
 
 def _plain(value: Any) -> Any:
@@ -84,11 +93,46 @@ def _plain(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else type(value).__name__
 
 
+def _changed_files(stream: Mapping[str, Any], feed: Feed, step: int) -> Iterator[str]:
+    """A few files may have been bad and mended, so those are only logged.
+
+    The state cannot list the bad ones, since each rank knows only those that it has met.
+    """
+    if not (isinstance(feed, PlanFeed) and isinstance(feed.stream, TrainingStream)):
+        return
+    for source, sizes, served in zip(
+        feed.sources, feed.file_sizes, feed.stream.served(step), strict=True
+    ):
+        name = f'source "{source.name}"'
+        stored = stream.get(name, {})
+        if _SIZES_IN_FORMAT_1 in stored:
+            if stored[_SIZES_IN_FORMAT_1] != sizes.format_1_digest(served):
+                yield (
+                    f"{name}: its file contents changed, or files are missing (a state of format 1 "
+                    "does not tell which; put them back, resume, and change them afterwards)"
+                )
+            continue
+        files, compared = sizes.changed(str(stored.get(_SIZES, "")))
+        if len(files) > max(5, compared // 10) or len(files) == compared > 1:
+            yield (
+                f"{name}: its file contents changed in {len(files)} of the {compared} files that "
+                f"were compared ({listing(files, 3)})"
+            )
+        elif files:
+            log.warning(
+                "Source %s: %s changed since being served. Going on with the new contents.",
+                source.name,
+                listing(files),
+            )
+
+
 def _differences(old: Any, new: Any, where: str) -> Iterator[str]:
     for key in {**old, **new}:
         before, now = old.get(key), new.get(key)
         name = f"{where}{key}"
-        if before == now or (key == "args" and _only_moved(before, now)):
+        if key in (_SIZES, _SIZES_IN_FORMAT_1) or (key == "args" and _only_moved(before, now)):
+            continue
+        if before == now or repr(before) == repr(now):  # NaN does not equal itself
             continue
         if not where and isinstance(before, dict) and isinstance(now, dict):
             yield from _differences(before, now, f"{key}." if key.endswith("]") else f"{key}: its ")

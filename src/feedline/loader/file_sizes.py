@@ -1,0 +1,53 @@
+"""The sizes of the first files that a source serves, which stand for its contents in a state."""
+
+import os
+import stat
+from concurrent.futures import ThreadPoolExecutor
+
+from feedline.order.hashing import key_of
+from feedline.order.passes import Passes
+from feedline.sources.part import Part
+
+SAMPLED = 256  # files per source
+THREADS = 8  # on a network disk, each size is a round trip
+UNKNOWN = "--"
+
+
+class FileSizes:
+    """Taken once, as the source is opened, so that a state can be had while its disk is down."""
+
+    def __init__(self, part: Part, passes: Passes) -> None:
+        self._part, self._passes = part, passes
+        self._records = [passes.at(position)[0] for position in range(min(SAMPLED, len(part)))]
+        files = [part.file(record) for record in self._records]
+        with ThreadPoolExecutor(THREADS) as pool:
+            self._sizes = list(pool.map(_size, files)) if any(files) else []
+
+    def marks(self, served: int) -> str:
+        """Two hex digits for each file among the first `served` samples."""
+        return "".join(
+            UNKNOWN if size is None else f"{key_of(size) & 0xFF:02x}"
+            for size in self._sizes[:served]
+        )
+
+    def changed(self, marks: str) -> tuple[list[str], int]:
+        """The files whose size is not as in earlier `marks`, and how many could be compared."""
+        now, differs = self.marks(SAMPLED), {}
+        for position, record in enumerate(self._records[: min(len(marks), len(now)) // 2]):
+            pair = [each[2 * position : 2 * position + 2] for each in (marks, now)]
+            if UNKNOWN not in pair:
+                differs[str(self._part.file(record))] = pair[0] != pair[1]
+        return [file for file in differs if differs[file]], len(differs)
+
+    def format_1_digest(self, served: int) -> str:
+        """One digest of all the sizes, which cannot tell which file changed. Reads the disk."""
+        records = (self._passes.at(position)[0] for position in range(min(served, SAMPLED)))
+        return f"{key_of(*(_size(self._part.file(record)) or 0 for record in records)):016x}"
+
+
+def _size(file: str | None) -> int | None:
+    try:
+        found = os.stat(file) if file else None
+    except OSError:  # reading the record will report it
+        return None
+    return found.st_size if found and stat.S_ISREG(found.st_mode) else None

@@ -174,3 +174,11 @@ def test_what_is_not_a_plan_is_told_so(tmp_path, name, message):
     (tmp_path / "empty.yaml").touch()
     with pytest.raises(fl.FeedlineError, match=message):
         fl.Plan.load(tmp_path / name)
+
+
+def test_all_absent_data_is_told_together(tmp_path):
+    with pytest.raises(fl.FeedlineError) as caught:
+        loader_of([tmp_path / "a", tmp_path / "b"], val=tmp_path / "c")
+    lines = str(caught.value).splitlines()
+    assert [line.split(": ")[1] for line in lines] == ["train[0]", "train[1]", "val[0]"]
+    assert all(str(tmp_path / name) in line for name, line in zip("abc", lines, strict=True))

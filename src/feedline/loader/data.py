@@ -1,5 +1,6 @@
 """Opening a plan's sources: their splits, classes and holdouts."""
 
+import os
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -11,7 +12,7 @@ import numpy as np
 from feedline.errors import FeedlineError, listing, suggest
 from feedline.loader.leaks import same_files
 from feedline.order.holdout import held_out
-from feedline.plan.messages import at
+from feedline.plan.messages import at, noting, refuse
 from feedline.plan.plan import Plan, Resolved, resolved
 from feedline.plan.source import SourceKeys
 from feedline.sources.layouts import find_layout, open_split
@@ -57,6 +58,7 @@ class Data:
 
 def open_data(plan: Plan) -> Data:
     data, done = Data(), resolved(plan)
+    _check_paths(plan, done)
     for number, keys in enumerate(plan.train):
         started = time.perf_counter()
         with at(f"{done.origin}: train[{number}]"):
@@ -95,6 +97,17 @@ def open_for_validation(plan: Plan, keys: SourceKeys, classes: list[str]) -> Dat
         return Data(
             classes, val=[_part(keys.title, _open(keys, "val", resolved(plan)), keys, classes)]
         )
+
+
+def _check_paths(plan: Plan, done: Resolved) -> None:
+    """Tell of all absent data at once, before any time goes into scanning the rest."""
+    mistakes: list[str] = []
+    for group, sources in (("train", plan.train), ("val", plan.val or [])):
+        for number, keys in enumerate(sources):
+            if keys.path and not os.path.exists(keys.path):  # noqa: PTH110  (Path's may raise)
+                with noting(mistakes), at(f"{done.origin}: {group}[{number}]"):
+                    find_layout(keys.path, keys.format, done.recipe.kind)
+    refuse(mistakes)
 
 
 def _validation_keys(plan: Plan, data: Data) -> Iterator[tuple[str, SourceKeys]]:

@@ -93,7 +93,7 @@ def _plain(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else type(value).__name__
 
 
-def _changed_files(stream: Mapping[str, Any], feed: Feed, step: int) -> Iterator[str]:
+def _changed_files(stream: Mapping[Any, Any], feed: Feed, step: int) -> Iterator[str]:
     """A few files may have been bad and mended, so those are only logged.
 
     The state cannot list the bad ones, since each rank knows only those that it has met.

@@ -278,3 +278,14 @@ def test_colours_that_cannot_be_converted_make_a_bad_record(tmp_path, monkeypatc
     monkeypatch.setattr(video_index, "to_rgb", lambda *arguments: None)  # as in an older index
     with pytest.raises(BadRecordError, match=name):
         VideoFrames(file, 1, index_video(file)).frames([0])
+
+
+@pytest.mark.parametrize("name", ["box", "cup", "tree", "bunny"])
+def test_validation_gets_the_whole_frame_resized(real_data, name):
+    video = video_file(str(next(real_data.glob(f"videos/{name}.*"))))
+    cache = PixelCache(SharedBlock(1 << 24))
+    for _ in ("decoded", "cached"):
+        small = video.read_exactly([7, 3, 7], (60, 108), cache)
+        for pixels, whole in zip(small, video.frames([7, 3, 7]), strict=True):
+            wanted = np.asarray(Image.fromarray(whole).resize((108, 60), Image.Resampling.BILINEAR))
+            assert np.mean((pixels - wanted.astype(float)) ** 2) < 255**2 / 10**4.8

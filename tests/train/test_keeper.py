@@ -297,3 +297,20 @@ def test_the_best_is_forgotten_only_when_the_validation_data_changes(
     run(2, copy)
     assert read_model(tmp_path / "run/best.safetensors")[1].step == (6 if changed else 3)
     assert ("The validation data has changed" in caplog.text) == changed
+
+
+def test_a_bad_file_may_be_mended_for_a_resume_but_a_sound_one_may_not_change(colours, tmp_path):
+    data = shutil.copytree(colours, tmp_path / "data")
+    bad, sound = data / "train/red/0.png", data / "train/red/1.png"
+
+    def run(epochs):
+        train(parts.plan_keys(data, stages=[{"epochs": epochs, "size": 8}]), tmp_path / "run")
+
+    whole = bad.read_bytes()
+    bad.write_bytes(whole[:50])
+    run(1)
+    bad.write_bytes(whole)
+    run(2)
+    sound.write_bytes(sound.read_bytes() + b"\0")
+    with pytest.raises(fl.FeedlineError, match=r"contents changed in 1 of .*red/1\.png"):
+        run(3)

@@ -12,7 +12,7 @@ from feedline.loader.feed import Desk, Feed, Made, training_stream
 from feedline.order.hashing import key_of
 from feedline.order.passes import Passes
 from feedline.order.stream import Draw, ValidationStream
-from feedline.plan.messages import at
+from feedline.plan.messages import at, noting, refuse
 from feedline.plan.stage import Portion, StageKeys, inherit
 from feedline.sources.listing import clean_name
 from feedline.sources.source import Source
@@ -102,13 +102,14 @@ def _has_repeat(entry: Any) -> bool:
 def _stage_keys(stages: Sequence[Any] | None) -> list[StageKeys]:
     if not stages:
         return [StageKeys.model_construct()]  # without a length, and so endless
-    checked = []
+    checked, mistakes = [], list[str]()
     for number, stage in enumerate(stages if isinstance(stages, list | tuple) else [stages]):
-        with at(f"stages[{number}]"):
+        with noting(mistakes), at(f"stages[{number}]"):
             checked.append(StageKeys.model_validate(stage))
             if checked[-1].size or checked[-1].transforms:
                 raise FeedlineError(
                     "`size` and `transforms` need a plan. With datasets of your own, give one per "
                     "kind of augmentation and switch between them with `mix`."
                 )
+    refuse(mistakes)
     return checked

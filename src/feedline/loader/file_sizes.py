@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from feedline.order.hashing import key_of
 from feedline.order.passes import Passes
 from feedline.sources.part import Part
+from feedline.system.waiting import naming
 
 SAMPLED = 256  # files per source
 THREADS = 8  # on a network disk, each size is a round trip
@@ -18,8 +19,8 @@ class FileSizes:
 
     def __init__(self, part: Part, passes: Passes) -> None:
         self._part, self._passes = part, passes
-        self._records = [passes.at(position)[0] for position in range(min(SAMPLED, len(part)))]
-        files = [part.file(record) for record in self._records]
+        self.records = [passes.at(position)[0] for position in range(min(SAMPLED, len(part)))]
+        files = [part.file(record) for record in self.records]
         with ThreadPoolExecutor(THREADS) as pool:
             self._sizes = list(pool.map(_size, files)) if any(files) else []
 
@@ -30,14 +31,14 @@ class FileSizes:
             for size in self._sizes[:served]
         )
 
-    def changed(self, marks: str) -> tuple[list[str], int]:
-        """The files whose size is not as in earlier `marks`, and how many could be compared."""
+    def changed(self, marks: str) -> tuple[dict[int, str], int]:
+        """The files, by record, whose size is not as in `marks`; and how many were compared."""
         now, differs = self.marks(SAMPLED), {}
-        for position, record in enumerate(self._records[: min(len(marks), len(now)) // 2]):
+        for position, record in enumerate(self.records[: min(len(marks), len(now)) // 2]):
             pair = [each[2 * position : 2 * position + 2] for each in (marks, now)]
             if UNKNOWN not in pair:
-                differs[str(self._part.file(record))] = pair[0] != pair[1]
-        return [file for file in differs if differs[file]], len(differs)
+                differs[record] = pair[0] != pair[1]
+        return {n: str(self._part.file(n)) for n in differs if differs[n]}, len(differs)
 
     def format_1_digest(self, served: int) -> str:
         """One digest of all the sizes, which cannot tell which file changed. Reads the disk."""
@@ -47,7 +48,7 @@ class FileSizes:
 
 def _size(file: str | None) -> int | None:
     try:
-        found = os.stat(file) if file else None
+        found = naming(os.stat, file) if file else None
     except OSError:  # reading the record will report it
         return None
     return found.st_size if found and stat.S_ISREG(found.st_mode) else None

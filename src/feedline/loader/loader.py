@@ -314,6 +314,10 @@ def feed_of(loader: Loader) -> Feed:
     return loader._feed
 
 
+def sampled_bad_ids(loader: Loader) -> set[str]:
+    return loader._supply.sampled_bad_ids()
+
+
 def timeout_of(loader: Loader) -> float:
     return float(loader._make_supply.keywords["timeout"])
 

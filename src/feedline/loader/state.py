@@ -8,7 +8,7 @@ data's disk.
 import json
 import logging
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -30,8 +30,11 @@ def state_of(feed: Feed, step: int) -> dict[str, Any]:
     return {"format": FORMAT, "step": step, "stream": _describe(feed, step)}
 
 
-def step_of(state: Any, feed: Feed) -> int:
-    """The state's step, if `feed` would have served the same batches up to there."""
+def step_of(state: Any, feed: Feed, bad: Collection[str] | None = None) -> int:
+    """The state's step, if `feed` would have served the same batches up to there.
+
+    `bad` are the ids of the records that any rank found bad, if that is known.
+    """
     match state:
         case {"format": int(version)} if version > FORMAT:
             raise FeedlineError(f"The state has format {version}, which needs a newer feedline.")
@@ -47,7 +50,7 @@ def step_of(state: Any, feed: Feed) -> int:
     if steps is not None and step > steps and isinstance(feed.stream, TrainingStream):
         changes.append(f"the plan now has {steps:,} steps, but {step:,} were served")
     # Which files came first follows from all the rest, so they are compared only if that is equal.
-    changes = changes or list(_changed_files(stream, feed, step))
+    changes = changes or list(_changed_files(stream, feed, step, bad))
     if changes:
         raise FeedlineError(
             f"The batches before step {step:,} would not be the same: {'; '.join(changes)}."
@@ -93,16 +96,14 @@ def _plain(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else type(value).__name__
 
 
-def _changed_files(stream: Mapping[Any, Any], feed: Feed, step: int) -> Iterator[str]:
-    """A few files may have been bad and mended, so those are only logged.
-
-    The state cannot list the bad ones, since each rank knows only those that it has met.
-    """
+def _changed_files(
+    stream: Mapping[Any, Any], feed: Feed, step: int, bad: Collection[str] | None
+) -> Iterator[str]:
+    """A bad file may be mended. Where the bad ones are not known, so may any few files."""
     if not (isinstance(feed, PlanFeed) and isinstance(feed.stream, TrainingStream)):
         return
-    for source, sizes, served in zip(
-        feed.sources, feed.file_sizes, feed.stream.served(step), strict=True
-    ):
+    for number, served in enumerate(feed.stream.served(step)):
+        source, sizes = feed.sources[number], feed.file_sizes[number]
         name = f'source "{source.name}"'
         stored = stream.get(name, {})
         if _SIZES_IN_FORMAT_1 in stored:
@@ -112,17 +113,19 @@ def _changed_files(stream: Mapping[Any, Any], feed: Feed, step: int) -> Iterator
                     "does not tell which; put them back, resume, and change them afterwards)"
                 )
             continue
-        files, compared = sizes.changed(str(stored.get(_SIZES, "")))
-        if len(files) > max(5, compared // 10) or len(files) == compared > 1:
+        changed, compared = sizes.changed(str(stored.get(_SIZES, "")))
+        files = [file for n, file in changed.items() if feed.id(number, n) not in (bad or ())]
+        many = len(files) > max(5, compared // 10) or len(files) == compared > 1
+        if many or (files and bad is not None):
             yield (
                 f"{name}: its file contents changed in {len(files)} of the {compared} files that "
                 f"were compared ({listing(files, 3)})"
             )
-        elif files:
+        elif changed:
             log.warning(
                 "Source %s: %s changed since being served. Going on with the new contents.",
                 source.name,
-                listing(files),
+                listing(changed.values()),
             )
 
 

@@ -76,6 +76,16 @@ class Supply:
         if isinstance(self._feed, PlanFeed):
             self._feed.store = Store()
 
+    def sampled_bad_ids(self) -> set[str]:
+        """The bad records that this rank has met, among those whose sizes a state holds."""
+        feed = self._feed
+        sampled = feed.file_sizes if isinstance(feed, PlanFeed) else []
+        return {
+            feed.id(source, record)
+            for source, sizes in enumerate(sampled)
+            for record in self._bad.get(source, set()).intersection(sizes.records)
+        }
+
     def _from_workers(self, step: int, ahead: list[int]) -> Made:
         try:
             if self.pool is None:

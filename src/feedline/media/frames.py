@@ -114,7 +114,7 @@ def _decode(file: str, size: Size, turn: bool, exact: bool) -> Pixels:
     stored = header.size if turn else (header.height, header.width)
     scale = _jpeg_scale(stored, size) if not exact and jpeg.read_header(data) else 1
     pixels = image.upright(image.decode(data, file, scale), header.orientation if turn else 1)
-    return pixels if pixels.shape[:2] == tuple(size) else _resize(pixels, size)
+    return pixels if pixels.shape[:2] == tuple(size) else resized(pixels, size)
 
 
 def _jpeg_scale(stored: Size, size: Size) -> int:
@@ -126,7 +126,7 @@ def _jpeg_scale(stored: Size, size: Size) -> int:
     return 1
 
 
-def _resize(pixels: Pixels, size: Size) -> Pixels:
+def resized(pixels: Pixels, size: Size) -> Pixels:
     import torch
 
     planes = torch.from_numpy(np.require(pixels, requirements=("C", "W")))[None].permute(0, 3, 1, 2)

@@ -6,7 +6,7 @@ import numpy as np
 
 from feedline.media.cache import PixelCache
 from feedline.media.files import retrying
-from feedline.media.frames import Frames, Indices, Size, checked
+from feedline.media.frames import Frames, Indices, Size, checked, resized
 from feedline.media.image import ImageHeader, Pixels, upright
 from feedline.media.open_decoders import borrowed_decoder
 from feedline.media.video_decoder import start_for
@@ -35,6 +35,21 @@ class VideoFrames(Frames):
         if missing := set(numbers) - found.keys():
             found |= retrying(partial(self._decode, missing, size, cache), self._file)
         return [found[at] for at in numbers]
+
+    def read_exactly(
+        self, indices: Indices, size: Size, cache: PixelCache | None = None
+    ) -> list[Pixels]:
+        """FFmpeg's scaling comes only within 45 dB of resizing the whole frame."""
+        if tuple(size) == self.size:
+            return self.read(indices, size, cache)
+        keys = {at: fold(self._cache_key(at, size), 1) or 1 for at in checked(indices, len(self))}
+        found = {at: cache.get(key) if cache else None for at, key in keys.items()}
+        missing = [at for at, pixels in found.items() if pixels is None]
+        for at, whole in zip(missing, self.read(missing, self.size), strict=True):
+            found[at] = pixels = resized(whole, size)
+            if cache:
+                cache.put(keys[at], pixels)
+        return [np.asarray(found[at]) for at in checked(indices, len(self))]
 
     def _cache_key(self, at: int, size: Size) -> int:
         return fold(self._key, at << 32 | size[0] << 16 | size[1]) or 1

@@ -52,7 +52,7 @@ class OptimizerKeys(Keys):
     weight_decay: NonNegative | None = None
     """By default torch's."""
     decay_biases: bool | None = None
-    """Whether weight decay also applies to biases and norms."""
+    """Whether weight decay also applies to biases, norms and the model's `no_weight_decay()`."""
     args: Arguments = Field(default_factory=dict)
     """Further keyword arguments for torch's optimizer."""
 
@@ -134,4 +134,4 @@ class TrainingKeys(Keys):
     monitor: str | None = None
     """The validation figure that decides what is best."""
     checkpoint_every: Count | None = None
-    """Steps between checkpoints. Each epoch's end has one anyway."""
+    """Steps between checkpoints. By default every nine minutes, and each epoch's end has one."""

@@ -164,6 +164,7 @@ Location = Annotated[Path, BeforeValidator(_path_text), AfterValidator(_absolute
 Share = Annotated[NonNegative, BeforeValidator(_fraction)]
 PositiveShare = Annotated[Positive, BeforeValidator(_fraction)]
 Arguments = dict[
-    str, Annotated[Any, BeforeValidator(yes_or_no), PlainSerializer(with_text_keys, when_used="json")]
+    str,
+    Annotated[Any, BeforeValidator(yes_or_no), PlainSerializer(with_text_keys, when_used="json")],
 ]
 OneOrMore = BeforeValidator(_as_list)

@@ -52,6 +52,11 @@ class Camera(Frames):
     def read(self, indices: Indices, size: Size, cache: PixelCache | None = None) -> list[Pixels]:
         return self._pictures.read(self._stored(indices), size, cache)
 
+    def read_exactly(
+        self, indices: Indices, size: Size, cache: PixelCache | None = None
+    ) -> list[Pixels]:
+        return self._pictures.read_exactly(self._stored(indices), size, cache)
+
     def depth(self, indices: Indices, cache: PixelCache | None = None) -> list[NDArray[np.float32]]:
         """[h, w] each, at the size they are stored, times `scene_scale`; 0 where unknown."""
         if not self.has_depth:

@@ -4,9 +4,11 @@ from collections.abc import Iterable, Iterator, Sized
 from typing import Any, NamedTuple
 
 from feedline.errors import FeedlineError
-from feedline.loader.loader import Loader, feed_of
+from feedline.loader.loader import Loader, feed_of, sampled_bad_ids
+from feedline.loader.state import step_of
 from feedline.order.stream import TrainingStream
 from feedline.plan.stage import StageKeys
+from feedline.train.group import Group
 
 _NO_STAGE = StageKeys.model_construct()
 
@@ -78,7 +80,10 @@ class PlainCourse:
     def state(self) -> dict[str, Any]:
         return {"step": self.step, "epoch": self.epoch, "length": self._length}
 
-    def restore(self, state: dict[str, Any]) -> None:
+    def bad_records(self, group: Group) -> list[str] | None:
+        return None
+
+    def restore(self, state: dict[str, Any], bad: list[str] | None) -> None:
         if "epoch" not in state:
             raise FeedlineError("It was trained from a feedline loader, which this data is not.")
         self.step, self.epoch = state["step"], state["epoch"]
@@ -97,6 +102,8 @@ class LoaderCourse:
         self._timeline = self._feed.stream.timeline
         self.seed: int | None = self._feed.seed
         self.epochs = loader.epochs
+        self._bad: list[str] | None = None if loader.step else []  # before this trainer, if known
+        loader.set_epoch(loader.epoch)  # moves nothing, but spares the advice to call it
 
     @property
     def step(self) -> int:
@@ -147,10 +154,15 @@ class LoaderCourse:
     def state(self) -> dict[str, Any]:
         return self._loader.state_dict()
 
-    def restore(self, state: dict[str, Any]) -> None:
+    def bad_records(self, group: Group) -> list[str] | None:
+        """Those whose files may be mended before a resume. All ranks must call this together."""
+        met = group.gather(sampled_bad_ids(self._loader))
+        return None if self._bad is None else sorted(set(self._bad).union(*met))
+
+    def restore(self, state: dict[str, Any], bad: list[str] | None) -> None:
         if "stream" not in state:
             raise FeedlineError("It was not trained from a feedline loader, which this data is.")
-        self._loader.load_state_dict(state)
+        self._loader.step, self._bad = step_of(state, self._feed, bad), bad
 
 
 Course = PlainCourse | LoaderCourse

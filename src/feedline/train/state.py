@@ -35,6 +35,7 @@ class State:
         return {
             "step": self.course.step,
             "course": self.course.state(),
+            "bad_records": self.course.bad_records(group),
             "plateau": self.schedule.plateau,
             "learner": take_snapshot(self.learner, group),
             "journal": self.journal.state(),
@@ -46,7 +47,7 @@ class State:
         }
 
     def restore(self, checkpoint: dict[str, Any], group: Group) -> None:
-        self.course.restore(checkpoint["course"])
+        self.course.restore(checkpoint["course"], checkpoint.get("bad_records"))
         self.schedule.plateau = checkpoint["plateau"]
         restore_snapshot(self.learner, checkpoint["learner"], group)
         self.journal.restore(checkpoint["journal"])

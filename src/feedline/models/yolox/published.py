@@ -4,15 +4,16 @@ import http.client
 import re
 import shutil
 import urllib.request
+import uuid
 from pathlib import Path
 
 import torch
-from filelock import FileLock
 from torch import Tensor
 
 from feedline.errors import FeedlineError
 from feedline.models.weights import load_plain
 from feedline.models.yolox.network import YOLOX
+from feedline.system import locks
 from feedline.system.machine import cache_folder
 
 RELEASE = "https://github.com/Megvii-BaseDetection/YOLOX/releases/download/0.1.1rc0"
@@ -73,7 +74,7 @@ def download(name: str) -> Path:
     url = f"{RELEASE}/{file.name}"
     try:
         file.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(file.with_suffix(".lock")):  # ranks share one download
+        with locks.waiting(file.with_suffix(".lock")):  # ranks share one download
             if not file.exists():
                 _fetch(url, file)
     except (OSError, http.client.HTTPException, FeedlineError) as error:
@@ -87,7 +88,7 @@ def download(name: str) -> Path:
 
 
 def _fetch(url: str, file: Path) -> None:
-    partial = file.with_suffix(".partial")
+    partial = file.with_suffix(f".{uuid.uuid4().hex}.partial")  # a lock may be taken over
     try:
         with urllib.request.urlopen(url, timeout=PATIENCE) as reply, partial.open("wb") as out:
             shutil.copyfileobj(reply, out)

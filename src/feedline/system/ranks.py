@@ -18,7 +18,7 @@ class _Neighbours(NamedTuple):
     """The ranks on this machine, as they turned out when all compared their hosts."""
 
     before: int
-    count: int
+    total: int
     sharing_cores: int
 
 
@@ -56,7 +56,7 @@ def local_rank() -> int:
 def local_world_size() -> int:
     """The number of ranks on this machine. Where nothing tells, all are taken to be here."""
     machines = int(os.environ.get("SLURM_NNODES", 1))
-    usual = _neighbours.count if _neighbours else -(-rank_and_world_size()[1] // machines)
+    usual = _neighbours.total if _neighbours else -(-rank_and_world_size()[1] // machines)
     return int(os.environ.get("LOCAL_WORLD_SIZE", usual))
 
 

@@ -135,7 +135,7 @@ class Fetcher:
         vote = own._replace(failed=self._error is not None, stop=bool(self._stop.signal))
         if self._voters is not None:
             values, options = torch.tensor(vote, dtype=torch.int32), dist.AllreduceOptions()
-            options.reduceOp, options.timeout = dist.ReduceOp.MAX, PATIENCE  # type: ignore[assignment]
+            options.reduceOp, options.timeout = dist.ReduceOp.MAX, PATIENCE
             self._voters.allreduce([values], options).wait()
             vote = _Vote(*values.tolist())
         else:

@@ -73,7 +73,7 @@ def host_group(device: torch.device) -> dist.ProcessGroup | None:
         dist.all_reduce(failures := torch.zeros(1, device=device))
         failures.item()  # all are here, so connecting takes no longer than the network does
         try:
-            group = dist.new_group(backend="gloo", timeout=_CONNECTING)
+            group: Any = dist.new_group(backend="gloo", timeout=_CONNECTING)
         except RuntimeError:
             group, failures = None, failures + 1
         dist.all_reduce(failures)

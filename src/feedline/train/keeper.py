@@ -47,7 +47,7 @@ class Keeper:
         self.folder = RunFolder(self.path) if self.path and group.rank == 0 else None
         self._report = Report(self.folder.path, feed) if self.folder else None
         self._group, self._feed = group, feed
-        self._settings = settings_of(feed and feed.plan, keys) if self.path else {}
+        self._settings = settings_of(feed.plan if feed else None, keys) if self.path else {}
         self._changes: dict[str, str] = {}  # since the checkpoint that was resumed
         self._resumed: LogEnd | None = None
         self._has_begun = False

@@ -25,6 +25,6 @@ def optional(name: str) -> Extension:
 
 
 setup(
-    ext_modules=[optional("feedline.transforms._kernels"), optional("feedline.media._jpeg")],
+    ext_modules=[optional("feedline.geometry._kernels"), optional("feedline.media._jpeg")],
     options={"bdist_wheel": {"py_limited_api": "cp311"}} if LIMITED else {},
 )

@@ -24,7 +24,7 @@ Box = tuple[int, float, float, float, float]  # class, x, y, width, height
 
 TIME_OPENING = """
 import sys, time
-from feedline.sources.layouts import open_source
+from feedline.sources.recognition import open_source
 start = time.perf_counter()
 source = open_source(sys.argv[1])
 print(time.perf_counter() - start, len(source), source.box_counts.sum())

@@ -22,7 +22,7 @@ from PIL import Image
 
 from benchmarks.output import machine
 from feedline.cli.main import main as feedline
-from feedline.train.run_folder import checkpoint_files
+from feedline.training.checkpoints.run_folder import checkpoint_files
 
 PLAN = """\
 task: classify
@@ -89,7 +89,7 @@ def _kill(plan: Path, out: Path, step: int, delay: float | None) -> None:
 def _start(plan: Path, out: Path) -> BaseProcess:
     """The command, forked from a server that has imported torch, so that it starts at once."""
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["feedline.train.run", "torch._dynamo", "timm"])
+    context.set_forkserver_preload(["feedline.training.run", "torch._dynamo", "timm"])
     process = context.Process(target=_train, args=(plan, out))
     process.start()
     return process

@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from benchmarks.data import photos
 from benchmarks.peers.crops import SIDE, random_window
 from benchmarks.peers.stock import endless
-from benchmarks.timing import Feed
+from benchmarks.timing import BatchBuilder
 
 
-def decoding(root: str, batch_size: int) -> Feed:
+def decoding(root: str, batch_size: int) -> BatchBuilder:
     """Decoding whole photos that are already in memory."""
     files = [file.read_bytes() for file in photos(root)]
 
@@ -26,10 +26,10 @@ def decoding(root: str, batch_size: int) -> Feed:
     return iter(endless(files, batch_size, collate_fn=decode))
 
 
-def resampling(root: str, batch_size: int) -> Feed:
+def resampling(root: str, batch_size: int) -> BatchBuilder:
     """Resampling random crops of photos decoded at the smallest scale that enlarges nothing."""
-    from feedline.transforms.affine import Affine
-    from feedline.transforms.resample import resample
+    from feedline.geometry.affine import Affine
+    from feedline.geometry.resample import resample
 
     files, crops = photos(root), []
     for index in range(256):

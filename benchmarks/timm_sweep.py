@@ -20,7 +20,7 @@ from PIL import Image
 
 import feedline as fl
 from feedline.errors import first_line
-from feedline.train.run import train
+from feedline.training.run import train
 
 STEPS, BATCH_SIZE = 3, 2
 SIDES = (64, 84, 96, 224)  # pixels; a model that refuses them all gets its published size

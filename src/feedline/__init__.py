@@ -4,21 +4,19 @@ The names here are the whole public interface. Each is imported on first use, so
 starts without torch.
 """
 
-import sys
 from importlib import import_module
-from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from feedline.errors import FeedlineError
     from feedline.loader.loader import Loader
     from feedline.plan.plan import Plan
-    from feedline.sources.layouts import open_source
+    from feedline.sources.recognition import open_source
     from feedline.system.seeding import sample_seed
-    from feedline.tasks.task import Task
     from feedline.tools.predict import load_model
-    from feedline.train.run import train
-    from feedline.train.trainer import Trainer
+    from feedline.training.run import train
+    from feedline.training.task import Task
+    from feedline.training.trainer import Trainer
 
 __all__ = [
     "FeedlineError",
@@ -36,12 +34,12 @@ _HOMES = {
     "FeedlineError": "errors",
     "Loader": "loader.loader",
     "Plan": "plan.plan",
-    "Task": "tasks.task",
-    "Trainer": "train.trainer",
+    "Task": "training.task",
+    "Trainer": "training.trainer",
     "load_model": "tools.predict",
-    "open_source": "sources.layouts",
+    "open_source": "sources.recognition",
     "sample_seed": "system.seeding",
-    "train": "train.run",
+    "train": "training.run",
 }
 
 
@@ -53,13 +51,3 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return __all__
-
-
-class _Package(ModuleType):
-    def __setattr__(self, name: str, value: Any) -> None:
-        # Importing the subpackage `train` would otherwise put it in place of the function.
-        if not (name in _HOMES and isinstance(value, ModuleType)):
-            super().__setattr__(name, value)
-
-
-sys.modules[__name__].__class__ = _Package

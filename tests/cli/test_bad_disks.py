@@ -10,7 +10,7 @@ import pytest
 
 from feedline.system import waiting
 from tests.cli.running import TINY, feedline, write_classes, write_plan
-from tests.train.processes import PATIENCE, Process, command
+from tests.training.processes import PATIENCE, Process, command
 
 
 @pytest.fixture

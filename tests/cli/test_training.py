@@ -9,9 +9,9 @@ import pytest
 import torch
 
 from feedline.cli.plans import load_plan
-from tests.train import parts
-from tests.train.parts import HERE, lines, plan_keys, write_colours
-from tests.train.processes import Process, command
+from tests.training import parts
+from tests.training.parts import HERE, lines, plan_keys, write_colours
+from tests.training.processes import Process, command
 
 
 @pytest.fixture(scope="module")

@@ -8,10 +8,10 @@ import pytest
 import torch
 
 import feedline as fl
-from feedline.loader.loader import feed_of
+from feedline.loader.loader import builder_of
 from feedline.models.build import MODELS
 from feedline.system.usercode import resolve
-from feedline.train.run import plan_model
+from feedline.training.run import plan_model
 
 STORED = Path(__file__).with_name("v1")
 
@@ -77,7 +77,7 @@ def test_a_vits_checkpoint_is_resumed_with_the_groups_that_it_was_stored_with(tm
 
     def trainer(out):
         loader = fl.Loader(STORED / "vit.yaml", workers=0)
-        return fl.Trainer(plan_model(feed_of(loader)).model, loader, out=out, device="cpu")
+        return fl.Trainer(plan_model(builder_of(loader)).model, loader, out=out, device="cpu")
 
     def decays(trainer):
         return any(

@@ -84,7 +84,7 @@ def kernel_round(kernels, rng):
 def main(build, rounds):
     for package in (feedline.media, feedline.transforms):
         package.__path__.insert(0, str(build))
-    jpeg, kernels = map(import_module, ("feedline.media.jpeg", "feedline.transforms._kernels"))
+    jpeg, kernels = map(import_module, ("feedline.media.jpeg", "feedline.geometry._kernels"))
     assert {Path(each.__file__).parent for each in (jpeg._compiled, kernels)} == {build}
     warnings.simplefilter("ignore")
     counts, files = Counter(), seeds()

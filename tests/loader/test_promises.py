@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import feedline as fl
-from feedline.loader.loader import feed_of
+from feedline.loader.loader import builder_of
 from feedline.media.cache import SMALLEST
 from tests.loader.tiny_plans import assert_make_up, ids_of, plan_of, rest_of, write_photos
 
@@ -195,9 +195,11 @@ def test_the_order_of_a_plan_never_changes(photos):
     loader = fl.Loader(plan, workers=0)
     assert loader.ids(0) == ["farm:dog/0.jpg", "pets:cat/1.jpg", "farm:cow/2.jpg", "pets:dog/1.jpg"]
     ids = [id_ for step in range(loader.steps) for id_ in loader.ids(step)]
-    feed = feed_of(loader)
-    drawn = [feed.id(*draw[:2]) for step in range(loader.steps) for draw in feed.stream.draws(step)]
+    builder = builder_of(loader)
+    drawn = [
+        builder.id(*draw[:2]) for step in range(loader.steps) for draw in builder.stream.draws(step)
+    ]
     replacements = [id_ for id_, own in zip(ids, drawn, strict=True) if own == "farm:cow/1.jpg"]
     assert replacements[:3] == ["farm:cow/3.jpg", "farm:cow/4.jpg", "farm:cow/0.jpg"]
     assert digest(ids) == "613934d0a6db799e"
-    assert digest([feed.stream.partner(1, key)[:2] for key in range(99)]) == "51cf749669ba1305"
+    assert digest([builder.stream.partner(1, key)[:2] for key in range(99)]) == "51cf749669ba1305"

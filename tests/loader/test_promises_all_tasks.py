@@ -9,15 +9,15 @@ import torch
 from PIL import Image
 
 import feedline as fl
+from feedline.loader.recipes.batch import take
 from feedline.models.inpainter import Inpainter
 from feedline.models.plane_sweep import PlaneSweep
 from feedline.models.yolox import build_yolox
-from feedline.recipes.batch import take
 from feedline.tasks.table import TASKS
 from tests.media.video_files import moving_frames, write_video
-from tests.recipes.sequence_plans import write_flow, write_videos
 from tests.sources.scene_files import make_scene, write_lyra, write_nerf
 from tests.sources.still_files import voc_xml
+from tests.tasks.sequence_plans import write_flow, write_videos
 
 RECORDS = 5  # in each source, of which two are held out
 STEPS = 8

@@ -7,7 +7,7 @@ from feedline.media import image
 from feedline.media.cache import PixelCache
 from feedline.media.faults import Faults
 from feedline.media.frames import ImageFrames
-from feedline.media.picture import ImageFile, SoundFiles, Store
+from feedline.media.picture import ImageFile, MediaStore, VerifiedHeaders
 from feedline.system.memory import SharedBlock
 
 
@@ -37,7 +37,7 @@ def regions(monkeypatch):
 
 def store(cache=False):
     pixels = PixelCache(SharedBlock(1 << 20)) if cache else None
-    return Store(pixels, SoundFiles(SharedBlock(SoundFiles.BYTES)))
+    return MediaStore(pixels, VerifiedHeaders(SharedBlock(VerifiedHeaders.BYTES)))
 
 
 def test_a_file_is_decoded_whole_once_and_then_in_part(photo, regions):
@@ -77,7 +77,7 @@ def test_verifying_a_file_takes_no_room_in_the_cache(photo):
 def test_verifying_finds_the_same_files_bad_as_decoding_at_any_scale(photo, progressive):
     def is_bad(work, *arguments):
         try:
-            work(ImageFile(str(photo), Store()), *arguments)
+            work(ImageFile(str(photo), MediaStore()), *arguments)
         except BadRecordError:
             return True
         return False
@@ -93,27 +93,27 @@ def test_verifying_finds_the_same_files_bad_as_decoding_at_any_scale(photo, prog
 
 
 def test_a_bad_file_is_decoded_once_on_a_machine_and_again_when_mended(photo, regions):
-    block, sound = SharedBlock(Faults.BYTES), photo.read_bytes()
-    photo.write_bytes(sound[:-400])
+    block, verified = SharedBlock(Faults.BYTES), photo.read_bytes()
+    photo.write_bytes(verified[:-400])
     messages = set()
     for scale in (1, 1, 2):
         with pytest.raises(BadRecordError, match="cut short") as caught:
-            ImageFile(str(photo), Store(faults=Faults(block))).pixels(scale, top)
+            ImageFile(str(photo), MediaStore(faults=Faults(block))).pixels(scale, top)
         messages.add(str(caught.value))
     assert (len(regions), len(messages)) == (1, 1)
-    photo.write_bytes(sound)
-    pixels = ImageFile(str(photo), Store(faults=Faults(block))).pixels(1, top)
+    photo.write_bytes(verified)
+    pixels = ImageFile(str(photo), MediaStore(faults=Faults(block))).pixels(1, top)
     assert np.array_equal(pixels, np.asarray(Image.open(photo)))
 
 
 def test_a_bad_frame_is_decoded_once_and_again_when_mended(photo, regions):
-    frames, sound = ImageFrames([str(photo)]), photo.read_bytes()
-    photo.write_bytes(sound[:-400])
+    frames, verified = ImageFrames([str(photo)]), photo.read_bytes()
+    photo.write_bytes(verified[:-400])
     for _ in range(3):
         with pytest.raises(BadRecordError, match="cut short"):
             frames.frames([0])
     assert len(regions) == 1
-    photo.write_bytes(sound)
+    photo.write_bytes(verified)
     assert np.array_equal(frames.frames([0])[0], np.asarray(Image.open(photo)))
 
 

@@ -8,12 +8,12 @@ import pytest
 from PIL import Image
 
 from feedline.errors import BadRecordError
+from feedline.geometry.affine import Affine
+from feedline.geometry.tile import Tile
 from feedline.media import jpeg
 from feedline.media.frames import ImageFrames
 from feedline.media.image import decode
-from feedline.media.picture import ImageFile, Store
-from feedline.transforms.affine import Affine
-from feedline.transforms.tile import Tile
+from feedline.media.picture import ImageFile, MediaStore
 from tests.media.jpeg_files import SEEDS, lossless, segment
 
 SCALES = (1, 2, 4, 8)
@@ -66,7 +66,7 @@ def test_lossless_jpegs_of_any_size_and_from_cjpeg_are_read():
 def test_a_lossless_jpeg_is_painted_and_is_a_frame_at_a_small_size(tmp_path):
     (file := tmp_path / "a.jpg").write_bytes(lossless(np.full_like(NOISE, (200, 128, 7))))
     out = np.zeros((3, 4, 3), np.uint8)
-    Tile.whole(ImageFile(str(file), Store())).then(Affine.scale(1 / 16, 1 / 16)).paint(out)
+    Tile.whole(ImageFile(str(file), MediaStore())).then(Affine.scale(1 / 16, 1 / 16)).paint(out)
     assert (out == (200, 128, 7)).all()
     assert np.array_equal(ImageFrames([str(file)]).read([0], (3, 4))[0], out)
 

@@ -14,7 +14,7 @@ from feedline.media.cache import PixelCache
 from feedline.media.video import VideoFrames
 from feedline.media.video_decoder import Decoder
 from feedline.media.video_index import index_video
-from feedline.sources.sequences import video_file
+from feedline.sources.layouts.videos.sequences import video_file
 from feedline.system.memory import SharedBlock
 from tests.media.video_files import decode_whole, moving_frames, psnr, write_video
 
@@ -102,8 +102,8 @@ def test_a_key_frame_that_is_no_true_start_still_gives_exact_frames(tmp_path):
 
 def test_reads_start_at_a_key_frame_or_where_the_last_one_stopped(tmp_path, monkeypatch):
     video = video_file(str(write_video(tmp_path / "a.mp4", moving_frames(40), **x264("bframes=0"))))
-    fed, feed = [], Decoder._feed
-    monkeypatch.setattr(Decoder, "_feed", lambda s, keep: fed.append(s._next) or feed(s, keep))
+    fed, builder = [], Decoder._builder
+    monkeypatch.setattr(Decoder, "_feed", lambda s, keep: fed.append(s._next) or builder(s, keep))
     for indices in ([14], [17, 16], [37], [1]):
         video.frames(indices)
     assert fed == [12, 13, 14, 15, 16, 17, 36, 37, 0, 1]
@@ -124,10 +124,10 @@ def test_a_video_with_few_key_frames_is_kept_open_at_several_places(tmp_path, mo
 
 
 def test_unwanted_frames_that_nothing_refers_to_are_not_decoded(tmp_path, monkeypatch):
-    video, decoded, feed = video_file(generated(tmp_path)), set(), Decoder._feed
+    video, decoded, builder = video_file(generated(tmp_path)), set(), Decoder._builder
 
     def spy(decoder, keep):
-        more = feed(decoder, keep)
+        more = builder(decoder, keep)
         decoded.update(frame.pts for frame in decoder._ready)
         return more
 

@@ -7,8 +7,8 @@ import feedline as fl
 from feedline.models.build import build_model
 from feedline.models.file import Card, read_model, save_model
 from feedline.plan.training import ModelKeys
-from tests.train import parts
-from tests.train.parts import HERE, assert_identical
+from tests.training import parts
+from tests.training.parts import HERE, assert_identical
 
 
 def built(classes=3, sizes=(), **keys):

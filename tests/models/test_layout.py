@@ -8,7 +8,7 @@ from torch.nn import functional
 
 import feedline as fl
 from feedline.models.layout import needs_contiguous
-from tests.train.parts import plan_keys, train, write_colours
+from tests.training.parts import plan_keys, train, write_colours
 
 CPU = torch.device("cpu")
 

@@ -9,7 +9,7 @@ import feedline as fl
 from feedline.models.build import build_model, origin_of
 from feedline.models.file import Card, read_model, save_model
 from feedline.plan.training import ModelKeys
-from tests.train.parts import assert_identical, plan_keys, train, weights, write_colours
+from tests.training.parts import assert_identical, plan_keys, train, weights, write_colours
 
 NAME = "fbnetc_100"
 

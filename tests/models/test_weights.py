@@ -11,7 +11,7 @@ from timm.utils import CheckpointSaver
 import feedline as fl
 from feedline.models.build import build_model
 from feedline.plan.training import ModelKeys
-from tests.train.parts import assert_identical
+from tests.training.parts import assert_identical
 
 
 def started(name, file):

@@ -12,7 +12,7 @@ from feedline.plan.plan import resolved, resolved_yaml
 from feedline.plan.source import SourceKeys
 from feedline.plan.stage import StageKeys
 from feedline.plan.training import ModelKeys, OptimizerKeys, ScheduleKeys
-from feedline.transforms.geometry import CenterCrop, Flip, RandomResizedCrop
+from feedline.transforms.spatial import CenterCrop, Flip, RandomResizedCrop
 
 FULL = """\
 task: classify

@@ -9,8 +9,8 @@ import pytest
 from feedline.plan.plan import Plan
 from feedline.plan.source import SourceKeys
 from feedline.plan.stage import MultiScale, StageKeys
+from feedline.plan.tasks import RECIPES
 from feedline.plan.training import ModelKeys, OptimizerKeys, ScheduleKeys
-from feedline.recipes.table import RECIPES
 
 DOCS = Path(__file__).parents[2] / "docs"
 SECTIONS = {

@@ -5,11 +5,11 @@ from html.parser import HTMLParser
 
 import numpy as np
 
-from feedline.loader.data import open_data
-from feedline.loader.plan_feed import PlanFeed
+from feedline.loader.building.plan_builder import PlanBatchBuilder
+from feedline.loader.opening.data import open_data
 from feedline.plan.plan import resolved_yaml
 from feedline.report.page import Report
-from feedline.tasks.class_scores import Answers, class_scores
+from feedline.tasks.classify.scores import Answers, class_scores
 from tests.report import plans
 
 
@@ -18,7 +18,7 @@ class Page(HTMLParser):
         super().__init__()
         self.tags, self.texts = [], []
         self.html = (folder / "report.html").read_text("utf-8")
-        self.feed(self.html)
+        self.builder(self.html)
         self.text = "".join(self.texts)
 
     def handle_starttag(self, tag, attrs):
@@ -57,11 +57,11 @@ def scores(labels, guesses, classes, ids):
 def made_up_run(task, root, **keys):
     """Gives the run's folder and its report, not yet written. The loss jumps at step 26."""
     plan = getattr(plans, task)(root, **keys)
-    feed = PlanFeed(plan, open_data(plan), training=True)
-    val = feed.data.val[0]
+    builder = PlanBatchBuilder(plan, open_data(plan), training=True)
+    val = builder.data.val[0]
     ids = [val.id(index) for index in range(len(val))]
     if task == "classify":
-        figures, details = scores(val.labels, val.labels[::-1], feed.classes, ids)
+        figures, details = scores(val.labels, val.labels[::-1], builder.classes, ids)
     elif task == "detect":
         figures = {"ap": 0.4, f"ap/{plans.BOLD}": 0.4}
         found = {"boxes": [[0, 0, 9, 9]], "scores": [0.5], "labels": [plans.BOLD]}
@@ -73,11 +73,11 @@ def made_up_run(task, root, **keys):
     else:
         figures = {"psnr": 25.0, "ssim": 0.8}
         details = {"records": dict.fromkeys(ids, figures)}
-    names = [stage.name for stage in feed.stages]
+    names = [stage.name for stage in builder.stages]
     lines = [
         train_line(step, worst=7.0 if step == 29 else None, stage=names[-(step > 19)])
         for step in range(9, 40, 10)
     ]
     write_log(folder := root / "it's a run", lines, figures, details)
     (folder / "plan.yaml").write_text(resolved_yaml(plan), "utf-8")
-    return folder, Report(folder, feed)
+    return folder, Report(folder, builder)

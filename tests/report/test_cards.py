@@ -6,7 +6,7 @@ import pytest
 import feedline as fl
 from feedline.report.cards import cards, named_sparingly
 from feedline.report.drawing import Box, class_colour
-from feedline.report.strips import GAP, HOLE, INPUT, TARGET, depth_colours, flow_colours
+from feedline.tasks.common.strips import GAP, HOLE, INPUT, TARGET, depth_colours, flow_colours
 from tests.report import plans
 
 

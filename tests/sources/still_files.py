@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 from feedline.errors import FeedlineError
-from feedline.sources.layouts import open_source
+from feedline.sources.recognition import open_source
 
 
 @cache

@@ -4,8 +4,8 @@ import sys
 import psutil
 import pytest
 
-from feedline.loader.place import find_place
-from feedline.loader.store import shared_store
+from feedline.loader.workers.place import find_place
+from feedline.loader.workers.store import shared_store
 from feedline.system import machine
 from tests.sources.still_files import write
 
@@ -60,7 +60,7 @@ def test_a_containers_limits_decide_the_cache_and_the_workers(
     monkeypatch.setattr(machine, "CGROUPS", tmp_path)
     monkeypatch.setattr(machine, "MEMBERSHIP", tmp_path / "membership")
     monkeypatch.setattr(os, "sched_getaffinity", lambda pid: set(range(24)))
-    monkeypatch.setattr("feedline.loader.store._STORES", {})
+    monkeypatch.setattr("feedline.loader.workers.store._STORES", {})
     assert shared_store(None).cache.block.size == (memory or psutil.virtual_memory().total) // 4
     assert machine.usable_cores() == cores
     monkeypatch.setenv("WORLD_SIZE", "8")

@@ -8,10 +8,10 @@ import torch
 from PIL import Image
 
 import feedline as fl
-from feedline.loader.data import open_data
+from feedline.loader.opening.data import open_data
 from feedline.plan.plan import resolved
 from feedline.tools import init
-from feedline.transforms.geometry import CenterCrop
+from feedline.transforms.spatial import CenterCrop
 from tests.cli.running import TINY, feedline, picture, write_boxes, write_classes
 from tests.media.video_files import moving_frames, write_frames, write_video
 from tests.sources.scene_files import make_scene, write_nerf

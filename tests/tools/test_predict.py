@@ -8,7 +8,7 @@ from PIL import Image
 
 import feedline as fl
 from feedline.models.file import read_model, save_model
-from feedline.tasks.detect import Detect
+from feedline.tasks.detect.task import Detect
 from tests.cli.running import COLOURS, feedline, picture
 from tests.media.video_files import moving_frames, write_frames, write_video
 from tests.sources.scene_files import make_scene, write_nerf
@@ -106,7 +106,7 @@ def test_a_model_file_runs_code_only_when_it_is_trusted(classifier, tmp_path, mo
     sys.modules.pop("theirs", None)
     (tmp_path / "theirs.py").write_text(
         "import functools, timm\n"
-        "from feedline.tasks.classify import Classify as Task\n"
+        "from feedline.tasks.classify.task import Classify as Task\n"
         "build = functools.partial(timm.create_model, 'resnet10t')\n"
         "same = lambda record, rng: record\n"
     )

@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from feedline.media.picture import Store
+from feedline.loader.recipes.pipeline import Pipeline
+from feedline.loader.recipes.recipe import Sample
+from feedline.media.picture import MediaStore
+from feedline.plan.tasks import RECIPES
 from feedline.plan.transform_list import build_transforms
-from feedline.recipes.pipeline import Pipeline
-from feedline.recipes.recipe import Sample
-from feedline.recipes.table import RECIPES
 from feedline.sources.record import Record
 from feedline.system.seeding import own_generators
 
@@ -38,7 +38,7 @@ def views(pixels, entries, size=None, count=1, partners=()):
     with own_generators():
         for seed in range(count):
             rng, turns = np.random.default_rng(seed), cycle(others)
-            pipeline = Pipeline(RECIPE, size or pixels.shape[:2], Store(), own, turns.__next__)
+            pipeline = Pipeline(RECIPE, size or pixels.shape[:2], MediaStore(), own, turns.__next__)
             made.append(pipeline.fit(pipeline.run(transforms, rng), rng))
     return made
 

@@ -4,8 +4,8 @@ import pytest
 from PIL import Image
 
 import feedline as fl
-from tests.recipes.box_files import plan_of
 from tests.sources.still_files import voc_xml, write
+from tests.tasks.box_files import plan_of
 
 SIZE = 320
 

@@ -4,12 +4,12 @@ import numpy as np
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from feedline.geometry.affine import Affine
+from feedline.geometry.view import GREY, Tint, View
 from feedline.media.picture import Decoded
-from feedline.transforms.affine import Affine
 from feedline.transforms.erase import RandomErase
-from feedline.transforms.geometry import CenterCrop, Flip, Letterbox, RandomResizedCrop, Resize
 from feedline.transforms.mixing import Cutmix, Mixup
-from feedline.transforms.view import GREY, Tint, View
+from feedline.transforms.spatial import CenterCrop, Flip, Letterbox, RandomResizedCrop, Resize
 from tests.transforms.canvas import distance, photo, views
 
 

@@ -37,7 +37,7 @@ def _print_version(asked: bool) -> None:
     if asked:
         from importlib.metadata import version
 
-        from feedline.loader.backends import describe
+        from feedline.loader.opening.backends import describe
 
         print(f"feedline {version('feedline')}", f"torch {version('torch')}", *describe(), sep="\n")
         raise typer.Exit

@@ -36,7 +36,7 @@ def predict(
     device: Device = None,
 ) -> None:
     """Run a model on files, and print a line of JSON for each. Exits with 1 if any is bad."""
-    from feedline.loader.transfer import find_device
+    from feedline.loader.workers.transfer import find_device
     from feedline.tools.predict import results
     from feedline.tools.predict.pictures import Pictures
     from feedline.tools.saved_model import open_model

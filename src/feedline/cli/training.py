@@ -47,8 +47,8 @@ def train(
 
     from feedline.report.run_files import PLAN
     from feedline.tools.init import plan_for
-    from feedline.train import run
-    from feedline.train.run_folder import is_run
+    from feedline.training import run
+    from feedline.training.checkpoints.run_folder import is_run
 
     if is_run(given := plan.expanduser()) and (given / PLAN).is_file():
         plan, out = given / PLAN, out or given
@@ -84,7 +84,7 @@ def evaluate(
 ) -> None:
     """Measure a model on its run's validation data, or on other data."""
     from feedline.tools.evaluate import evaluate_model
-    from feedline.train.run_folder import to_json
+    from feedline.training.checkpoints.run_folder import to_json
 
     figures = evaluate_model(
         model,
@@ -109,7 +109,7 @@ def demo(
 ) -> None:
     """Write small datasets and train a two-stage plan that mixes them."""
     from feedline.tools.demo import write_demo
-    from feedline.train import run
+    from feedline.training import run
 
     plan = write_demo(task, out)
     _finished(

@@ -14,13 +14,13 @@ from torch.utils.data._utils import worker as torch_worker
 from torch.utils.data._utils.collate import default_collate_fn_map
 
 from feedline.errors import FeedlineError
-from feedline.loader.dataset_feed import DatasetFeed
-from feedline.loader.feed import Feed
-from feedline.loader.plan_feed import PlanFeed
+from feedline.loader.building.builder import BatchBuilder
+from feedline.loader.building.dataset_builder import DatasetBatchBuilder
+from feedline.loader.building.plan_builder import PlanBatchBuilder
 from feedline.order.hashing import key_of
 from feedline.order.stream import TrainingStream, rank_slice
 from feedline.order.timeline import Timeline
-from feedline.sources.part import Part
+from feedline.sources.subset import SourceSubset
 
 if TYPE_CHECKING:
     from feedline.loader.loader import Loader
@@ -91,18 +91,18 @@ class attribute(Generic[T]):
         return self if instance is None else self.get(instance)  # type: ignore[return-value]
 
 
-def dataset_of(feed: Feed) -> Any:
+def dataset_of(builder: BatchBuilder) -> Any:
     """The dataset that was given; or all datasets, or a plan's records, end to end."""
-    if isinstance(feed, PlanFeed):
-        training = isinstance(feed.stream, TrainingStream)
-        return ConcatDataset(map(_Records, feed.data.train if training else feed.data.val))
-    datasets = feed.datasets if isinstance(feed, DatasetFeed) else []
+    if isinstance(builder, PlanBatchBuilder):
+        training = isinstance(builder.stream, TrainingStream)
+        return ConcatDataset(map(_Records, builder.data.train if training else builder.data.val))
+    datasets = builder.datasets if isinstance(builder, DatasetBatchBuilder) else []
     return ConcatDataset(datasets) if len(datasets) > 1 else next(iter(datasets), None)
 
 
 @dataclass(frozen=True)
 class _Records(Dataset[Any]):
-    part: Part
+    part: SourceSubset
 
     def __len__(self) -> int:
         return len(self.part)
@@ -126,7 +126,7 @@ class EpochSampler(SequentialSampler):
         rank, world_size, _ = loader._place
         if loader._training:
             return len(loader) * len(rank_slice(loader.batch_size, rank, world_size))
-        stream, steps = loader._feed.stream, range(len(loader))
+        stream, steps = loader._builder.stream, range(len(loader))
         return sum(len(stream.draws(step, rank, world_size)) for step in steps)
 
     def __iter__(self) -> Iterator[int]:
@@ -192,14 +192,14 @@ def collate_or_serve(loader: "Loader", items: list[Any]) -> Any:
     """`loader.collate_fn`."""
     if not items:
         return next(iter(loader))
-    return (getattr(loader._feed, "collate", None) or default_collate)(items)
+    return (getattr(loader._builder, "collate", None) or default_collate)(items)
 
 
-def publish_worker_info(feed: Feed, rank: int, number: int, workers: int) -> None:
+def publish_worker_info(builder: BatchBuilder, rank: int, number: int, workers: int) -> None:
     """Make `get_worker_info()` describe this process."""
-    seed = key_of("worker", feed.seed, rank, number) >> 1  # torch's are 63 bits too
+    seed = key_of("worker", builder.seed, rank, number) >> 1  # torch's are 63 bits too
     info = torch_worker.WorkerInfo(
-        id=number, num_workers=workers, seed=seed, dataset=dataset_of(feed)
+        id=number, num_workers=workers, seed=seed, dataset=dataset_of(builder)
     )
     torch_worker._worker_info = info
     usual = default_collate_fn_map[torch.Tensor]

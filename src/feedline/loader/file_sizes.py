@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from feedline.order.hashing import key_of
 from feedline.order.passes import Passes
-from feedline.sources.part import Part
+from feedline.sources.subset import SourceSubset
 from feedline.system.waiting import naming
 
 SAMPLED = 256  # files per source
@@ -17,10 +17,10 @@ UNKNOWN = "--"
 class FileSizes:
     """Taken once, as the source is opened, so that a state can be had while its disk is down."""
 
-    def __init__(self, part: Part, passes: Passes) -> None:
-        self._part, self._passes = part, passes
-        self.records = [passes.at(position)[0] for position in range(min(SAMPLED, len(part)))]
-        files = [part.file(record) for record in self.records]
+    def __init__(self, subset: SourceSubset, passes: Passes) -> None:
+        self._subset, self._passes = subset, passes
+        self.records = [passes.at(position)[0] for position in range(min(SAMPLED, len(subset)))]
+        files = [subset.file(record) for record in self.records]
         with ThreadPoolExecutor(THREADS) as pool:
             self._sizes = list(pool.map(_size, files)) if any(files) else []
 
@@ -38,12 +38,12 @@ class FileSizes:
             pair = [each[2 * position : 2 * position + 2] for each in (marks, now)]
             if UNKNOWN not in pair:
                 differs[record] = pair[0] != pair[1]
-        return {n: str(self._part.file(n)) for n in differs if differs[n]}, len(differs)
+        return {n: str(self._subset.file(n)) for n in differs if differs[n]}, len(differs)
 
     def format_1_digest(self, served: int) -> str:
         """One digest of all the sizes, which cannot tell which file changed. Reads the disk."""
         records = (self._passes.at(position)[0] for position in range(min(served, SAMPLED)))
-        return f"{key_of(*(_size(self._part.file(record)) or 0 for record in records)):016x}"
+        return f"{key_of(*(_size(self._subset.file(record)) or 0 for record in records)):016x}"
 
 
 def _size(file: str | None) -> int | None:

@@ -12,17 +12,17 @@ import torch
 
 from feedline.errors import FeedlineError
 from feedline.loader import dataloader
-from feedline.loader.data import open_data
-from feedline.loader.dataset_feed import DatasetFeed
-from feedline.loader.feed import Feed
-from feedline.loader.held_out import warn_of_held_out_names
-from feedline.loader.opening import log_data, log_place
-from feedline.loader.place import Place, find_place
-from feedline.loader.plan_feed import PlanFeed
+from feedline.loader.building.builder import BatchBuilder
+from feedline.loader.building.dataset_builder import DatasetBatchBuilder
+from feedline.loader.building.plan_builder import PlanBatchBuilder
+from feedline.loader.opening.data import open_data
+from feedline.loader.opening.held_out import warn_of_held_out_names
+from feedline.loader.opening.log import log_data, log_place
 from feedline.loader.state import state_of, step_of
-from feedline.loader.store import parse_bytes
-from feedline.loader.supply import Supply
-from feedline.loader.transfer import find_device
+from feedline.loader.workers.place import Place, find_place
+from feedline.loader.workers.prefetcher import Prefetcher
+from feedline.loader.workers.store import parse_bytes
+from feedline.loader.workers.transfer import find_device
 from feedline.order.stream import ValidationStream, rank_slice
 from feedline.order.timeline import Timeline
 from feedline.plan.plan import Plan
@@ -86,15 +86,15 @@ class Loader:
         self._paused = False  # serving nothing until it is moved; see `EpochSampler`
         self._find_place = partial(find_place, rank, world_size, workers)
         self._announced: Place | None = None
-        self._make_supply = partial(
-            Supply,
+        self._make_prefetcher = partial(
+            Prefetcher,
             cache_bytes=parse_bytes(cache),
             prefetch=prefetch,
             timeout=timeout,
             device=None if device is None else find_device(device),
         )
-        if isinstance(data, Feed):
-            self._feed = data
+        if isinstance(data, BatchBuilder):
+            self._builder = data
         elif isinstance(data, Plan | str | os.PathLike):
             if (batch_size, batch_size_per_rank, seed, stages, collate_fn) != (None,) * 5:
                 raise FeedlineError(
@@ -105,7 +105,7 @@ class Loader:
         elif batch_size and batch_size_per_rank:
             raise FeedlineError("Give `batch_size` (global) or `batch_size_per_rank`, not both.")
         else:
-            self._dataset_feed = partial(
+            self._dataset_builder = partial(
                 _open_datasets,
                 data,
                 self._training,
@@ -113,10 +113,10 @@ class Loader:
                 stages=stages,
                 collate=collate_fn,
             )
-            if batch_size_per_rank:  # the feed has to wait for the world size
+            if batch_size_per_rank:  # the builder has to wait for the world size
                 self._per_rank = batch_size_per_rank
             else:
-                self._feed = self._dataset_feed(batch_size or 64)
+                self._builder = self._dataset_builder(batch_size or 64)
         if rank is not None and world_size is not None:
             _ = self._place
 
@@ -145,11 +145,11 @@ class Loader:
 
     @property
     def stage(self) -> str:
-        return str(self._feed.stages[self._timeline.stage(self._step)].name)
+        return str(self._builder.stages[self._timeline.stage(self._step)].name)
 
     @property
     def flags(self) -> dict[str, Any]:
-        return copy.deepcopy(self._feed.stages[self._timeline.stage(self._step)].flags or {})
+        return copy.deepcopy(self._builder.stages[self._timeline.stage(self._step)].flags or {})
 
     @property
     def steps(self) -> int | None:
@@ -163,7 +163,7 @@ class Loader:
 
     @property
     def classes(self) -> list[str]:
-        return list(self._feed.classes)
+        return list(self._builder.classes)
 
     @property
     def skipped(self) -> int:
@@ -186,17 +186,17 @@ class Loader:
 
     def state_dict(self) -> dict[str, Any]:
         """Small, JSON-able, and the same on every rank."""
-        return state_of(self._feed, self._step)
+        return state_of(self._builder, self._step)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Go to the state's step, unless the batches before it would have been different here."""
-        self.step = step_of(state, self._feed)
+        self.step = step_of(state, self._builder)
 
     # A DataLoader's attributes
 
     @dataloader.attribute
     def dataset(self) -> Any:
-        return dataloader.dataset_of(self._feed)
+        return dataloader.dataset_of(self._builder)
 
     @dataloader.attribute
     def batch_size(self) -> int:
@@ -216,16 +216,16 @@ class Loader:
 
     def batch(self, step: int) -> Any:
         """This rank's batch of any step, made here and now. The loader does not move."""
-        return self._supply.make(self._checked(step)).batch
+        return self._prefetcher.make(self._checked(step)).batch
 
     def ids(self, step: int) -> list[str]:
         """The ids in this rank's batch of any step. The loader does not move."""
-        return self._supply.ids(self._checked(step))
+        return self._prefetcher.ids(self._checked(step))
 
     def close(self) -> None:
         """Stop the workers and let go of the cache. Iterating again brings them back."""
-        if "_supply" in self.__dict__:
-            self._supply.close()
+        if "_prefetcher" in self.__dict__:
+            self._prefetcher.close()
 
     def __enter__(self) -> Self:
         return self
@@ -241,7 +241,7 @@ class Loader:
             self._knows_set_epoch = True
         while timeline.has(self._step) and self.epoch == epoch and not self._paused:
             step = self._step
-            batch = self._supply.fetch(step, takewhile(timeline.has, count(step + 1))).batch
+            batch = self._prefetcher.fetch(step, takewhile(timeline.has, count(step + 1))).batch
             self._step, self._handed = step + 1, True
             yield batch
 
@@ -250,13 +250,15 @@ class Loader:
         self._skipped = 0
         for step in steps:
             # The first batches are made again at the end, ready for the next evaluation.
-            batch, bad = self._supply.fetch(step, chain(steps[step + 1 :], steps[: min(step, 2)]))
+            batch, bad = self._prefetcher.fetch(
+                step, chain(steps[step + 1 :], steps[: min(step, 2)])
+            )
             self._skipped += len(bad)
             if batch is not None:
                 yield batch
 
     def _validation_steps(self) -> range:
-        stream = self._feed.stream
+        stream = self._builder.stream
         assert isinstance(stream, ValidationStream)
         return stream.steps(self._place.rank, self._place.world_size)
 
@@ -272,11 +274,11 @@ class Loader:
     # Opening, and what waits for first use: the process group may not exist before then
 
     def _open(self, plan: Plan) -> None:
-        self._feed = feed = PlanFeed(plan, open_data(plan), self._training)
+        self._builder = builder = PlanBatchBuilder(plan, open_data(plan), self._training)
         place = self._find_place()
         if self._training and place.rank == 0:
-            log_data(feed)
-            warn_of_held_out_names(feed)
+            log_data(builder)
+            warn_of_held_out_names(builder)
         self._announce(place)
 
     def _announce(self, place: Place) -> None:
@@ -285,8 +287,8 @@ class Loader:
             self._announced = place
 
     @cached_property
-    def _feed(self) -> Feed:
-        return self._dataset_feed(self._per_rank * self._found_place.world_size)
+    def _builder(self) -> BatchBuilder:
+        return self._dataset_builder(self._per_rank * self._found_place.world_size)
 
     @cached_property
     def _found_place(self) -> Place:
@@ -301,31 +303,31 @@ class Loader:
         return place
 
     @cached_property
-    def _supply(self) -> Supply:
-        return self._make_supply(self._feed, self._place)
+    def _prefetcher(self) -> Prefetcher:
+        return self._make_prefetcher(self._builder, self._place)
 
     @property
     def _timeline(self) -> Timeline:
-        return self._feed.stream.timeline
+        return self._builder.stream.timeline
 
 
-def feed_of(loader: Loader) -> Feed:
+def builder_of(loader: Loader) -> BatchBuilder:
     """For the rest of feedline: what the loader serves."""
-    return loader._feed
+    return loader._builder
 
 
 def sampled_bad_ids(loader: Loader) -> set[str]:
-    return loader._supply.sampled_bad_ids()
+    return loader._prefetcher.sampled_bad_ids()
 
 
 def timeout_of(loader: Loader) -> float:
-    return float(loader._make_supply.keywords["timeout"])
+    return float(loader._make_prefetcher.keywords["timeout"])
 
 
-def _open_datasets(*arguments: Any, **settings: Any) -> Feed:
-    feed = DatasetFeed(*arguments, **settings)
-    warn_of_held_out_names(feed)
-    return feed
+def _open_datasets(*arguments: Any, **settings: Any) -> BatchBuilder:
+    builder = DatasetBatchBuilder(*arguments, **settings)
+    warn_of_held_out_names(builder)
+    return builder
 
 
 def _require_at_least(least: int, **values: int | None) -> None:

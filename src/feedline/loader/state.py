@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from feedline.errors import FeedlineError, listing
-from feedline.loader.feed import Feed
-from feedline.loader.plan_feed import PlanFeed
+from feedline.loader.building.builder import BatchBuilder
+from feedline.loader.building.plan_builder import PlanBatchBuilder
 from feedline.order.hashing import key_of
 from feedline.order.stream import TrainingStream
 from feedline.plan.values import with_text_keys
@@ -26,12 +26,12 @@ _DIGESTS = ("file names", "annotations", "classes")
 _SIZES, _SIZES_IN_FORMAT_1 = "file sizes", "file contents"
 
 
-def state_of(feed: Feed, step: int) -> dict[str, Any]:
-    return {"format": FORMAT, "step": step, "stream": _describe(feed, step)}
+def state_of(builder: BatchBuilder, step: int) -> dict[str, Any]:
+    return {"format": FORMAT, "step": step, "stream": _describe(builder, step)}
 
 
-def step_of(state: Any, feed: Feed, bad: Collection[str] | None = None) -> int:
-    """The state's step, if `feed` would have served the same batches up to there.
+def step_of(state: Any, builder: BatchBuilder, bad: Collection[str] | None = None) -> int:
+    """The state's step, if `builder` would have served the same batches up to there.
 
     `bad` are the ids of the records that any rank found bad, if that is known.
     """
@@ -39,18 +39,18 @@ def step_of(state: Any, feed: Feed, bad: Collection[str] | None = None) -> int:
         case {"format": int(version)} if version > FORMAT:
             raise FeedlineError(f"The state has format {version}, which needs a newer feedline.")
         case {"format": int(), "step": int(step), "stream": {**stream}} if step >= 0:
-            steps = feed.stream.timeline.steps
+            steps = builder.stream.timeline.steps
         case _:
             raise FeedlineError(
                 "This is not a feedline loader's state; that comes from state_dict()."
             )
-    if ("split" in stream) == isinstance(feed.stream, TrainingStream):
+    if ("split" in stream) == isinstance(builder.stream, TrainingStream):
         raise FeedlineError("A training loader and a validation loader cannot share a state.")
-    changes = list(_differences(stream, _describe(feed, min(step, steps or step)), ""))
-    if steps is not None and step > steps and isinstance(feed.stream, TrainingStream):
+    changes = list(_differences(stream, _describe(builder, min(step, steps or step)), ""))
+    if steps is not None and step > steps and isinstance(builder.stream, TrainingStream):
         changes.append(f"the plan now has {steps:,} steps, but {step:,} were served")
     # Which files came first follows from all the rest, so they are compared only if that is equal.
-    changes = changes or list(_changed_files(stream, feed, step, bad))
+    changes = changes or list(_changed_files(stream, builder, step, bad))
     if changes:
         raise FeedlineError(
             f"The batches before step {step:,} would not be the same: {'; '.join(changes)}."
@@ -58,8 +58,8 @@ def step_of(state: Any, feed: Feed, bad: Collection[str] | None = None) -> int:
     return step
 
 
-def _describe(feed: Feed, step: int) -> dict[str, Any]:
-    stream = feed.stream
+def _describe(builder: BatchBuilder, step: int) -> dict[str, Any]:
+    stream = builder.stream
     if not isinstance(stream, TrainingStream):
         return {"split": "val"}
     served = stream.served(step)
@@ -73,18 +73,20 @@ def _describe(feed: Feed, step: int) -> dict[str, Any]:
             "steps per epoch": span.epoch_steps,
             # A list, since the order of the sources decides how they are interleaved.
             "mix": [
-                f"{s.name}: {share}" for s, share in zip(feed.sources, shares, strict=True) if share
+                f"{s.name}: {share}"
+                for s, share in zip(builder.sources, shares, strict=True)
+                if share
             ],
-            **feed.describe_stage(number),
+            **builder.describe_stage(number),
         }
     sources = {
-        f'source "{source.name}"': feed.describe_source(number, served[number])
-        for number, source in enumerate(feed.sources)
+        f'source "{source.name}"': builder.describe_source(number, served[number])
+        for number, source in enumerate(builder.sources)
         if any(stream.mixes[stage].shares[number] for stage in begun)
     }
     description = {
-        "seed": feed.seed,
-        "classes": f"{key_of(*feed.classes):016x}",
+        "seed": builder.seed,
+        "classes": f"{key_of(*builder.classes):016x}",
         **sources,
         **stages,
     }
@@ -97,13 +99,13 @@ def _plain(value: Any) -> Any:
 
 
 def _changed_files(
-    stream: Mapping[Any, Any], feed: Feed, step: int, bad: Collection[str] | None
+    stream: Mapping[Any, Any], builder: BatchBuilder, step: int, bad: Collection[str] | None
 ) -> Iterator[str]:
     """A bad file may be mended. Where the bad ones are not known, so may any few files."""
-    if not (isinstance(feed, PlanFeed) and isinstance(feed.stream, TrainingStream)):
+    if not (isinstance(builder, PlanBatchBuilder) and isinstance(builder.stream, TrainingStream)):
         return
-    for number, served in enumerate(feed.stream.served(step)):
-        source, sizes = feed.sources[number], feed.file_sizes[number]
+    for number, served in enumerate(builder.stream.served(step)):
+        source, sizes = builder.sources[number], builder.file_sizes[number]
         name = f'source "{source.name}"'
         stored = stream.get(name, {})
         if _SIZES_IN_FORMAT_1 in stored:
@@ -114,7 +116,7 @@ def _changed_files(
                 )
             continue
         changed, compared = sizes.changed(str(stored.get(_SIZES, "")))
-        files = [file for n, file in changed.items() if feed.id(number, n) not in (bad or ())]
+        files = [file for n, file in changed.items() if builder.id(number, n) not in (bad or ())]
         many = len(files) > max(5, compared // 10) or len(files) == compared > 1
         if many or (files and bad is not None):
             yield (

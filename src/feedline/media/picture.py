@@ -46,7 +46,7 @@ class Decoded:
         pass
 
 
-class SoundFiles:
+class VerifiedHeaders:
     """The headers of image files that were decoded whole once, shared by a machine's workers.
 
     Only these may be decoded in part, since a part could hide damage. The table may forget. A slot
@@ -62,7 +62,7 @@ class SoundFiles:
         self._words = memoryview(block.buffer).cast("Q")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return SoundFiles, (self._block,)
+        return VerifiedHeaders, (self._block,)
 
     def get(self, key: int) -> tuple[ImageHeader, bool] | None:
         """The file's header, and whether it is a JPEG."""
@@ -85,17 +85,17 @@ class SoundFiles:
         return first
 
 
-class Store:
+class MediaStore:
     """What a machine remembers of the files it has decoded. No part can change a byte."""
 
     def __init__(
         self,
         cache: PixelCache | None = None,
-        sound: SoundFiles | None = None,
+        verified: VerifiedHeaders | None = None,
         faults: Faults | None = None,
     ) -> None:
         self.cache = cache
-        self.sound = sound
+        self.verified = verified
         self.faults = faults
 
 
@@ -105,12 +105,12 @@ class ImageFile:
     An `exact` one is never decoded at a reduced scale, so it paints what its whole decode would.
     """
 
-    def __init__(self, file: str, store: Store, exact: bool = False) -> None:
+    def __init__(self, file: str, store: MediaStore, exact: bool = False) -> None:
         self._file, self._store, self.exact = file, store, exact
         self._key = file_key(file)
         self._data: bytes | None = None
-        known = store.sound and store.sound.get(self._key)
-        self._is_sound = bool(known)
+        known = store.verified and store.verified.get(self._key)
+        self._is_verified = bool(known)
         self.header, self._is_jpeg = known or self._inspect()
         self.reducible = self._is_jpeg and not exact
 
@@ -119,7 +119,7 @@ class ImageFile:
         if cache and (cached := cache.get(fold(self._key, scale))) is not None:
             return cached
         keep = cache and cache.has_room(3 * self.header.height * self.header.width // scale**2)
-        if self._is_sound and self._is_jpeg and not keep:
+        if self._is_verified and self._is_jpeg and not keep:
             return image.decode(self._bytes(), self._file, scale, region())
         pixels = self._decode(scale)
         if cache:
@@ -132,14 +132,14 @@ class ImageFile:
         if store.cache and (cached := store.cache.get(key)) is not None:
             out[...] = cached
             return
-        self._store = Store(None, store.sound, store.faults)
+        self._store = MediaStore(None, store.verified, store.faults)
         paint(out)
         self._store = store
         if store.cache:
             store.cache.put(key, out)
 
     def verify(self) -> None:
-        if not self._is_sound:
+        if not self._is_verified:
             self._decode(8 if self._is_jpeg else 1)  # any scale reads every byte
 
     def _decode(self, scale: int) -> Pixels:
@@ -147,9 +147,9 @@ class ImageFile:
         faults = self._store.faults
         with faults.remembering(self._key, self._file) if faults else nullcontext():
             pixels = np.ascontiguousarray(image.decode(self._bytes(), self._file, scale))
-        self._is_sound = True
-        if self._store.sound:
-            self._store.sound.put(self._key, self.header, self._is_jpeg)
+        self._is_verified = True
+        if self._store.verified:
+            self._store.verified.put(self._key, self.header, self._is_jpeg)
         return pixels
 
     def _inspect(self) -> tuple[ImageHeader, bool]:

@@ -9,6 +9,7 @@ import torch
 from torch import nn
 
 from feedline.errors import FeedlineError, listing
+from feedline.geometry.affine import Size
 from feedline.models import yolox
 from feedline.models.baselines import build_baseline
 from feedline.models.file import Card, read_model
@@ -25,7 +26,6 @@ from feedline.models.weights import read_state_dict, start_from
 from feedline.plan.training import ModelKeys
 from feedline.system.usercode import is_reference, require_callable, resolve
 from feedline.system.yamlfile import read_yaml
-from feedline.transforms.affine import Size
 
 _ORIGIN, _IMPLIED = "_feedline_origin", "_feedline_implied_args"
 

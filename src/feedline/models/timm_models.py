@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from feedline.errors import FeedlineError, first_line, listing
-from feedline.transforms.affine import Size
+from feedline.geometry.affine import Size
 
 _OFFLINE = (
     " Without a network, give a file as `weights:`, or train from scratch with "

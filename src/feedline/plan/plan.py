@@ -10,19 +10,19 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 from pydantic import Field, PrivateAttr, ValidationError, ValidationInfo, model_validator
 
 from feedline.errors import FeedlineError, listing
+from feedline.geometry.affine import Size
+from feedline.geometry.view import Transform
+from feedline.loader.recipes.recipe import Recipe
 from feedline.plan.messages import at, explain, noting, refuse
 from feedline.plan.overrides import apply_overrides
 from feedline.plan.source import SourceKeys
 from feedline.plan.stage import FixedSize, MultiScale, StageKeys, TransformList, inherit
+from feedline.plan.tasks import RECIPES, recipe_name
 from feedline.plan.training import ModelKeys, OptimizerKeys, ScheduleKeys, TrainingKeys
 from feedline.plan.transform_list import build_transforms, with_chooser
 from feedline.plan.values import Location, OneOrMore
-from feedline.recipes.recipe import Recipe
-from feedline.recipes.table import RECIPES, recipe_name
 from feedline.system.yamlfile import dump_yaml, read_yaml
-from feedline.transforms.affine import Size
 from feedline.transforms.settings import Count, Whole
-from feedline.transforms.view import Transform
 
 FORMAT = 1
 

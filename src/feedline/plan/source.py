@@ -5,7 +5,7 @@ from typing import Any, Self
 from pydantic import Field, model_validator
 
 from feedline.plan.values import Arguments, Keys, Location, Name, PositiveShare, Share
-from feedline.sources.listing import clean_name
+from feedline.sources.files.listing import clean_name
 from feedline.system.usercode import is_reference
 from feedline.transforms.settings import Count, Positive, Probability
 

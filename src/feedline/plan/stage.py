@@ -9,11 +9,11 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Field, TypeAdapter, model_validator
 
 from feedline.errors import FeedlineError, listing
+from feedline.geometry.affine import Size
 from feedline.order.hashing import key_of
 from feedline.order.timeline import Length
 from feedline.plan.messages import refuse, shown
 from feedline.plan.values import Arguments, Keys, Name, OneOrMore, Share, exact
-from feedline.transforms.affine import Size
 from feedline.transforms.settings import Count, Whole
 
 MAX_SIDE = 16_384
@@ -105,7 +105,7 @@ class StageKeys(Keys):
 
 
 @dataclass(frozen=True)
-class Portion:
+class SourceShare:
     """What the stream needs to know of a training source."""
 
     name: str
@@ -138,7 +138,7 @@ def inherit(
 
 
 def shares_and_length(
-    stage: StageKeys, sources: Sequence[Portion]
+    stage: StageKeys, sources: Sequence[SourceShare]
 ) -> tuple[list[Fraction], Length]:
     """Each source's share of a filled-in stage, and the stage's length."""
     sizes = [source.length * exact(source.repeat) for source in sources]

@@ -9,13 +9,13 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from feedline.errors import FeedlineError, suggest
+from feedline.geometry.view import Transform
+from feedline.loader.recipes.recipe import Recipe
 from feedline.plan.messages import at, noting, refuse, shown
+from feedline.plan.tasks import RECIPES
 from feedline.plan.values import numbers_in, yes_or_no
-from feedline.recipes.recipe import Recipe
-from feedline.recipes.table import RECIPES
 from feedline.system.usercode import is_reference, require_callable, resolve
 from feedline.transforms.custom import Custom
-from feedline.transforms.view import Transform
 
 # Beyond these, a built-in transform's geometry overflows, or its sample cannot be held in memory.
 SMALLEST, LARGEST, LARGEST_COUNT = 1e-9, 1e9, 100_000

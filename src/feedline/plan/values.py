@@ -25,7 +25,7 @@ from pydantic import (
 )
 
 from feedline.errors import suggest
-from feedline.sources.listing import absolute
+from feedline.sources.files.listing import absolute
 from feedline.transforms.settings import NonNegative, Positive
 
 

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 from PIL import Image
 
 from feedline.errors import FeedlineError
-from feedline.loader.feed import LocalDesk
-from feedline.loader.plan_feed import PlanFeed
-from feedline.media.picture import Store
+from feedline.loader.building.builder import LocalBuffer
+from feedline.loader.building.plan_builder import PlanBatchBuilder
+from feedline.media.picture import MediaStore
 from feedline.order.stream import Draw
 from feedline.report.drawing import Box, class_colour, draw_boxes, sized
-from feedline.report.strips import clip_strip, views_strip
+from feedline.tasks.common.strips import clip_strip, views_strip
 
 MOST_TAGS = 12  #: among more boxes than this, only the largest of each class is named
 
@@ -24,11 +24,11 @@ class Card(NamedTuple):
     id: str
 
 
-def make_aside(feed: PlanFeed, step: int, draws: Sequence[Draw]) -> Any:
+def make_aside(builder: PlanBatchBuilder, step: int, draws: Sequence[Draw]) -> Any:
     """A batch of `draws`, made without touching the cache or reporting bad records."""
-    aside = copy.copy(feed)
-    aside.store = Store()
-    made = aside.make(step, draws, LocalDesk())
+    aside = copy.copy(builder)
+    aside.store = MediaStore()
+    made = aside.make(step, draws, LocalBuffer())
     if made.batch is None:
         raise FeedlineError(f"No record of this batch can be decoded: {made.bad[0].message}")
     return made.batch

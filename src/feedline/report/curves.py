@@ -5,14 +5,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from math import isfinite
 from pathlib import Path
 
-from feedline.loader.plan_feed import PlanFeed
+from feedline.loader.building.plan_builder import PlanBatchBuilder
 from feedline.report.charts import Points, chart, steps_axis
 from feedline.report.history import History, Spike, points
 from feedline.report.markup import Html, section, tag
 from feedline.report.run_files import PLAN
 from feedline.report.sheet import SAMPLES
 from feedline.report.wording import is_share, title_of, written
-from feedline.tasks.task import is_best_low
+from feedline.training.task import is_best_low
 
 SPIKES = 5
 HEADLINES = 3  #: validation figures, beside the losses
@@ -69,22 +69,22 @@ def curves(history: History, steps: int, sources: Sequence[str]) -> Html:
     )
 
 
-def spikes(history: History, folder: Path, feed: PlanFeed | None) -> Html:
+def spikes(history: History, folder: Path, builder: PlanBatchBuilder | None) -> Html:
     def row(spike: Spike) -> Html:
         loss = written("loss", spike.loss) if isfinite(spike.loss) else "not finite"
         usual = written("loss", spike.usual)
         what = tag("span", tag("b", f"Step {spike.step:,}"), f": loss {loss}, usually {usual}")
-        command = tag("code", _command(folder, feed, spike.step)) if feed else None
+        command = tag("code", _command(folder, builder, spike.step)) if builder else None
         return tag("div.spike", what, command)
 
     rows = [row(spike) for spike in history.spikes(SPIKES)]
     note = "The steps whose loss lay furthest above that of the steps before."
-    note += " Each command draws that batch." if feed else ""
+    note += " Each command draws that batch." if builder else ""
     return section("Largest loss spikes", tag("div.panel", rows) if rows else None, note=note)
 
 
-def _command(folder: Path, feed: PlanFeed, step: int) -> str:
-    size = feed.stream.timeline.span(step).batch_size
+def _command(folder: Path, builder: PlanBatchBuilder, step: int) -> str:
+    size = builder.stream.timeline.span(step).batch_size
     whole = ["--samples", str(size)] if size > SAMPLES else []
     plan = str(folder.absolute() / PLAN)
     return shlex.join(

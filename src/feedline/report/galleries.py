@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from PIL import ImageDraw
 
-from feedline.loader.plan_feed import PlanFeed
+from feedline.loader.building.plan_builder import PlanBatchBuilder
 from feedline.order.hashing import key_of
 from feedline.order.stream import Draw
 from feedline.plan.plan import resolved
@@ -16,7 +16,7 @@ from feedline.report.drawing import BLACK, WHITE, Box, class_colour, draw_boxes,
 from feedline.report.markup import Html, image, panel, section, tag
 from feedline.report.results import weakest_first
 from feedline.report.wording import stage_summary, title_of, written
-from feedline.sources.part import Part
+from feedline.sources.subset import SourceSubset
 from feedline.system.seeding import own_generators
 
 #: By the kind of source: how many samples fill a row of the page, and their pictures' longer side.
@@ -24,36 +24,38 @@ ROWS = {"labels": (8, 192), "boxes": (4, 400), "videos": (1, 220), "scenes": (1,
 MISTAKE_ROWS = 2
 
 
-def stage_samples(feed: PlanFeed) -> Html:
-    kind = resolved(feed.plan).recipe.kind
+def stage_samples(builder: PlanBatchBuilder) -> Html:
+    kind = resolved(builder.plan).recipe.kind
     count, side = ROWS[kind]
     panels = []
-    for stage, span in zip(feed.stages, feed.stream.timeline.spans, strict=True):
-        batch = make_aside(feed, span.first_step, feed.stream.draws(span.first_step)[:count])
+    for stage, span in zip(builder.stages, builder.stream.timeline.spans, strict=True):
+        batch = make_aside(builder, span.first_step, builder.stream.draws(span.first_step)[:count])
         note = f"Step {span.first_step:,} · {stage_summary(stage, batch.images.shape[-2:])}"
         panels.append(
-            panel(str(stage.name), _gallery(cards(batch, feed.classes, side), kind), note=note)
+            panel(str(stage.name), _gallery(cards(batch, builder.classes, side), kind), note=note)
         )
     return section("What the model sees", tag("div.stack", panels), note="The start of each stage.")
 
 
-def mistakes(feed: PlanFeed, details: Mapping[str, Any]) -> Html:
-    kind = resolved(feed.plan).recipe.kind
+def mistakes(builder: PlanBatchBuilder, details: Mapping[str, Any]) -> Html:
+    kind = resolved(builder.plan).recipe.kind
     count, side = ROWS[kind]
     if records := details.get("records"):
         worst = [{"id": id_, "figures": records[id_]} for id_ in weakest_first(records)]
     else:
         worst = details.get("mistakes", [])
     by_id = {each["id"]: each for each in worst[: MISTAKE_ROWS * count]}
-    if not (parts := _find(feed.data.val, by_id)):
+    if not (subsets := _find(builder.data.val, by_id)):
         return Html()
     if kind == "boxes":
         note = "The true boxes are black and white, and the model's are in colour."
-        found = [_detections(part, by_id[part.id(0)], feed.classes, side) for part in parts]
+        found = [
+            _detections(subset, by_id[subset.id(0)], builder.classes, side) for subset in subsets
+        ]
     else:
-        chosen = PlanFeed(feed.plan, replace(feed.data, val=parts), training=False)
-        batch = make_aside(chosen, 0, [Draw(source, 0, 0) for source in range(len(parts))])
-        drawn = cards(batch, feed.classes, side)
+        chosen = PlanBatchBuilder(builder.plan, replace(builder.data, val=subsets), training=False)
+        batch = make_aside(chosen, 0, [Draw(source, 0, 0) for source in range(len(subsets))])
+        drawn = cards(batch, builder.classes, side)
         found = [card._replace(label=_verdict(by_id[card.id])) for card in drawn]
         note = (
             "The records with the lowest scores: their data, not the model's output."
@@ -69,19 +71,21 @@ def _verdict(mistake: Mapping[str, Any]) -> str:
     return f"{mistake['label']}, taken for {mistake['guess']} ({mistake['confidence'] or 0:.0%})"
 
 
-def _find(parts: Sequence[Part], ids: Iterable[str]) -> list[Part]:
-    """For each of the ids that `parts` hold, a part of that record alone."""
-    found: dict[str, Part | None] = dict.fromkeys(ids)
-    for part in parts if found else ():
-        for index, name in enumerate(part.source_ids()):
-            if (id_ := f"{part.name}:{name}") in found:
-                found[id_] = replace(part, kept=np.array([part.locate(index)], np.int32))
-    return [part for part in found.values() if part]
+def _find(subsets: Sequence[SourceSubset], ids: Iterable[str]) -> list[SourceSubset]:
+    """For each of the ids that `subsets` hold, a part of that record alone."""
+    found: dict[str, SourceSubset | None] = dict.fromkeys(ids)
+    for subset in subsets if found else ():
+        for index, name in enumerate(subset.source_ids()):
+            if (id_ := f"{subset.name}:{name}") in found:
+                found[id_] = replace(subset, kept=np.array([subset.locate(index)], np.int32))
+    return [subset for subset in found.values() if subset]
 
 
-def _detections(part: Part, mistake: Mapping[str, Any], classes: Sequence[str], side: int) -> Card:
+def _detections(
+    subset: SourceSubset, mistake: Mapping[str, Any], classes: Sequence[str], side: int
+) -> Card:
     with own_generators():
-        record = part.draw(0, key_of("val", part.source.ids[part.locate(0)]))
+        record = subset.draw(0, key_of("val", subset.source.ids[subset.locate(0)]))
     picture = sized(record.image, side, side)
     scale = picture.width / record.image.shape[1]
     found = zip(mistake["boxes"], mistake["scores"], mistake["labels"], strict=True)

@@ -6,8 +6,8 @@ from functools import cached_property
 from pathlib import Path
 from time import monotonic, strftime
 
-from feedline.loader.opening import leak_message
-from feedline.loader.plan_feed import PlanFeed
+from feedline.loader.building.plan_builder import PlanBatchBuilder
+from feedline.loader.opening.log import leak_message
 from feedline.report import curves, galleries
 from feedline.report.history import History
 from feedline.report.markup import Html, tag
@@ -22,10 +22,10 @@ TIME_SHARE = 0.01  #: the most of a run's time that goes into keeping the page c
 
 
 class Report:
-    """`feed` is the training feed, if the data comes from a plan."""
+    """`builder` makes the training batches, if the data comes from a plan."""
 
-    def __init__(self, folder: Path, feed: PlanFeed | None) -> None:
-        self._folder, self._feed = folder, feed
+    def __init__(self, folder: Path, builder: PlanBatchBuilder | None) -> None:
+        self._folder, self._builder = folder, builder
         self._due = 0.0
         self._pictures: dict[str, Html | None] = {}  # the latest of each gallery
         self._has_failed, self._reads_data = False, True
@@ -53,10 +53,10 @@ class Report:
             return None
 
     def _write(self, final: bool) -> None:
-        feed, history, name = self._feed, History(self._folder), self._folder.resolve().name
+        builder, history, name = self._builder, History(self._folder), self._folder.resolve().name
         done = history.train[-1]["step"] + 1 if history.train else 0
-        steps = feed.stream.timeline.steps if feed else None
-        sources = [part.name for part in feed.data.val] if feed else []
+        steps = builder.stream.timeline.steps if builder else None
+        sources = [subset.name for subset in builder.data.val] if builder else []
         head = (
             tag("meta", charset="utf-8"),
             tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
@@ -68,12 +68,14 @@ class Report:
         body = (
             tag("header", tag("h1", name), status, bar(done / steps if steps else final)),
             self._attempt(lambda: self._leak),
-            curves.headlines(history, feed.plan.monitor if feed else None),
+            curves.headlines(history, builder.plan.monitor if builder else None),
             curves.curves(history, max(done, steps or 1), sources) if done else None,
             self._attempt(lambda: results(history.details)),
-            self._from_data("mistakes", lambda feed: galleries.mistakes(feed, history.details)),
+            self._from_data(
+                "mistakes", lambda builder: galleries.mistakes(builder, history.details)
+            ),
             self._pictures.get("samples") or self._from_data("samples", galleries.stage_samples),
-            curves.spikes(history, self._folder, feed),
+            curves.spikes(history, self._folder, builder),
         )
         page = tag("html", tag("head", head), tag("body", body), lang="en")
         with replacing(self._folder / REPORT) as stream:
@@ -81,8 +83,8 @@ class Report:
 
     def _status(self, history: History, done: int, steps: int | None, final: bool) -> str:
         facts: list[str | None] = []
-        if feed := self._feed:
-            facts += [feed.plan.task, feed.plan.model.name if feed.plan.model else None]
+        if builder := self._builder:
+            facts += [builder.plan.task, builder.plan.model.name if builder.plan.model else None]
         progress = f"{done:,} steps" if steps in (None, done) else f"{done:,} of {steps:,} steps"
         if final:
             facts.append(f"{'stopped' if done < (steps or 0) else 'finished'} after {progress}")
@@ -93,10 +95,10 @@ class Report:
 
     @cached_property
     def _leak(self) -> Html | None:
-        message = self._feed and leak_message(self._feed.data)
+        message = self._builder and leak_message(self._builder.data)
         return tag("p.warning", message, role="alert") if message else None
 
-    def _from_data(self, name: str, draw: Callable[[PlanFeed], Html]) -> Html | None:
-        if (feed := self._feed) and self._reads_data:
-            self._pictures[name] = self._attempt(lambda: draw(feed))
+    def _from_data(self, name: str, draw: Callable[[PlanBatchBuilder], Html]) -> Html | None:
+        if (builder := self._builder) and self._reads_data:
+            self._pictures[name] = self._attempt(lambda: draw(builder))
         return self._pictures.get(name)

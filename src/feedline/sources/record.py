@@ -1,16 +1,32 @@
 """One image and its annotations."""
 
+from typing import Any, Protocol
+
 import numpy as np
 from numpy.typing import NDArray
 
+from feedline.media.cache import PixelCache
 from feedline.media.image import read_image
 
 
+class StoredMask(Protocol):
+    """A mask that is still in a file, or still outlines."""
+
+    def read(self, cache: PixelCache | None) -> NDArray[np.uint8]:
+        """[h, w], upright: the source's class numbers, and 255 to ignore. Not to be written to."""
+
+
 class Record:
-    """A still image with a class (`label`) or with boxes (`boxes` and `labels`).
+    """A still image with its annotations, which are its other `fields`.
 
     Give either `image` or the `file` to read it from; a file is decoded on first use.
     """
+
+    label: int | None = None
+    boxes: NDArray[np.float32] | None = None  #: [n, 4], xyxy in pixels of the upright image
+    labels: NDArray[np.int64] | None = None  #: [n]
+    stored_mask: StoredMask | None = None  #: where the mask is, until `mask` is assigned
+    _mask: NDArray[np.uint8] | None = None
 
     def __init__(
         self,
@@ -18,16 +34,13 @@ class Record:
         image: NDArray[np.uint8] | None = None,
         *,
         file: str | None = None,
-        label: int | None = None,
-        boxes: NDArray[np.float32] | None = None,
-        labels: NDArray[np.int64] | None = None,
+        **fields: Any,
     ) -> None:
         self.id = id  #: the path under the source
         self.file = file  #: where the pixels are, until `image` is assigned
-        self.label = label
-        self.boxes = boxes  #: [n, 4], xyxy in pixels of the upright image
-        self.labels = labels  #: [n]
         self._image = image
+        for name, value in fields.items():
+            setattr(self, name, value)
 
     @property
     def image(self) -> NDArray[np.uint8]:
@@ -40,6 +53,17 @@ class Record:
     @image.setter
     def image(self, image: NDArray[np.uint8]) -> None:
         self._image, self.file = image, None
+
+    @property
+    def mask(self) -> NDArray[np.uint8] | None:
+        """[h, w] at the size it is stored, spanning the image: class numbers, and 255 to ignore."""
+        if self._mask is None and self.stored_mask is not None:
+            self._mask = np.array(self.stored_mask.read(None))
+        return self._mask
+
+    @mask.setter
+    def mask(self, mask: NDArray[np.uint8] | None) -> None:
+        self._mask, self.stored_mask = mask, None
 
     def __repr__(self) -> str:
         return f"Record({self.id!r})"

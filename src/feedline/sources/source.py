@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 R = TypeVar("R")
-Kind = Literal["labels", "boxes", "videos", "scenes"]
-STILL_KINDS = ("labels", "boxes")  #: those whose records are single pictures
+Kind = Literal["labels", "boxes", "masks", "videos", "scenes"]
+STILL_KINDS = ("labels", "boxes", "masks")  #: those whose records are single pictures
 
 
 class Note(NamedTuple):

@@ -4,24 +4,24 @@ from pathlib import Path
 
 from feedline.errors import FeedlineError
 from feedline.system.usercode import is_reference, resolve
-from feedline.tasks.classify import Classify
-from feedline.tasks.detect import Detect
-from feedline.tasks.inpaint import Inpaint
-from feedline.tasks.task import Task
-from feedline.tasks.views import ViewSynthesis
+from feedline.tasks.classify.task import Classify
+from feedline.tasks.detect.task import Detect
+from feedline.tasks.inpaint.task import Inpaint
+from feedline.tasks.views.task import Views
+from feedline.training.task import Task
 
 TASKS: dict[str, type[Task]] = {
     "classify": Classify,
     "detect": Detect,
     "inpaint": Inpaint,
-    "views": ViewSynthesis,
+    "views": Views,
 }
 # Which of a task's figures a validation gives depends on the data; these are all that it can.
 _FIGURES: dict[type[Task], tuple[str, ...]] = {
     Classify: ("accuracy", "top5", "balanced_accuracy", "macro_f1"),
     Detect: ("ap", "ap50", "ap75", "ap_small", "ap_medium", "ap_large"),
     Inpaint: ("psnr", "ssim"),
-    ViewSynthesis: ("psnr", "ssim"),
+    Views: ("psnr", "ssim"),
 }
 
 

@@ -11,23 +11,23 @@ from typing import Any
 
 import torch
 
-from feedline.loader.data import open_data
-from feedline.loader.feed import LocalDesk
+from feedline.loader.building.builder import LocalBuffer
+from feedline.loader.building.plan_builder import PlanBatchBuilder
 from feedline.loader.loader import Loader
-from feedline.loader.plan_feed import PlanFeed
-from feedline.loader.store import parse_bytes, shared_store
-from feedline.loader.transfer import find_device
-from feedline.media.picture import Store
+from feedline.loader.opening.data import open_data
+from feedline.loader.workers.store import parse_bytes, shared_store
+from feedline.loader.workers.transfer import find_device
+from feedline.media.picture import MediaStore
 from feedline.order.stream import Draw
 from feedline.plan.plan import Plan, resolved
 from feedline.sources.source import STILL_KINDS
 from feedline.system.machine import usable_cores
 from feedline.system.seeding import own_generators
-from feedline.train.group import Group
-from feedline.train.learner import Learner
-from feedline.train.optimizers import build_optimizer
-from feedline.train.run import plan_model
-from feedline.train.setup import make_task, settle_keys
+from feedline.training.optimizers import build_optimizer
+from feedline.training.ranks.group import Group
+from feedline.training.run import plan_model
+from feedline.training.setup import make_task, settle_keys
+from feedline.training.step import TrainStep
 
 log = logging.getLogger("feedline")
 
@@ -90,34 +90,36 @@ def bench(
     device: str | None = None,
 ) -> Timings:
     """Time `stage`, by default the first, for about `seconds` per figure."""
-    feed = PlanFeed(plan, open_data(plan), training=True)
-    stage = stage or str(feed.stages[0].name)
-    span = feed.span_of(stage)
+    builder = PlanBatchBuilder(plan, open_data(plan), training=True)
+    stage = stage or str(builder.stages[0].name)
+    span = builder.span_of(stage)
     steps = range(span.first_step, span.first_step + (span.steps or 1))
     place = find_device(device)
-    milliseconds = _split_time(feed, steps, seconds)
+    milliseconds = _split_time(builder, steps, seconds)
     cores = usable_cores()
     doubling = sorted({cores, *(2**power for power in range(cores.bit_length()))})
     counts = doubling if workers is None else [workers]
-    rates = {count: _loader_rate(feed, steps, seconds, count, 0) for count in counts}
+    rates = {count: _loader_rate(builder, steps, seconds, count, 0) for count in counts}
     best = max(rates, key=rates.__getitem__)
-    cached = None if parse_bytes(cache) == 0 else _loader_rate(feed, steps, seconds, best, cache)
-    model = _model_rate(feed, steps[0], seconds, place)
+    cached = None if parse_bytes(cache) == 0 else _loader_rate(builder, steps, seconds, best, cache)
+    model = _model_rate(builder, steps[0], seconds, place)
     return Timings(stage, str(place), model, rates, cached, milliseconds)
 
 
-def _model_rate(feed: PlanFeed, step: int, seconds: float, device: torch.device) -> float:
+def _model_rate(
+    builder: PlanBatchBuilder, step: int, seconds: float, device: torch.device
+) -> float:
     """Whole optimizer steps, on one batch that is on the device already."""
-    task = make_task(feed)
-    keys = settle_keys(task, feed.plan, {}, None)
-    model = plan_model(feed, download=False).model.to(device).train()
+    task = make_task(builder)
+    keys = settle_keys(task, builder.plan, {}, None)
+    model = plan_model(builder, download=False).model.to(device).train()
     optimizer = build_optimizer(keys.optimizer, model, device)
-    learner = Learner(model, task, optimizer, keys, Group(device))
-    batch = feed.make(step, feed.stream.draws(step), LocalDesk()).batch.to(device)
+    train_step = TrainStep(model, task, optimizer, keys, Group(device))
+    batch = builder.make(step, builder.stream.draws(step), LocalBuffer()).batch.to(device)
 
     def run(count: int) -> float:
         started = time.perf_counter()
-        outcomes = [learner.step(batch, len(batch.ids)) for _ in range(count)]
+        outcomes = [train_step.step(batch, len(batch.ids)) for _ in range(count)]
         outcomes[-1].totals.cpu()  # waits for the device
         return (time.perf_counter() - started) / count
 
@@ -127,12 +129,12 @@ def _model_rate(feed: PlanFeed, step: int, seconds: float, device: torch.device)
 
 
 def _loader_rate(
-    feed: PlanFeed, steps: range, seconds: float, workers: int, cache: str | int | None
+    builder: PlanBatchBuilder, steps: range, seconds: float, workers: int, cache: str | int | None
 ) -> float:
     """With a cache, the same batches are made twice and the second time counts."""
     with (
         _warnings_only(),
-        Loader(feed, workers=workers, cache=cache, rank=0, world_size=1) as loader,
+        Loader(builder, workers=workers, cache=cache, rank=0, world_size=1) as loader,
     ):
         ahead = 2 * max(1, workers)  # what the workers may have ready when the clock starts
 
@@ -169,7 +171,7 @@ def _round_and_round(loader: Loader, steps: range) -> Iterator[Any]:
         yield next(iter(loader))
 
 
-class _CountingDesk(LocalDesk):
+class _CountingBuffer(LocalBuffer):
     """Counts the records that go into a batch, partners included."""
 
     records = 0
@@ -178,20 +180,20 @@ class _CountingDesk(LocalDesk):
         self.records += 1
 
 
-def _split_time(feed: PlanFeed, steps: range, seconds: float) -> dict[str, float]:
+def _split_time(builder: PlanBatchBuilder, steps: range, seconds: float) -> dict[str, float]:
     """What is left with a full cache is transforming, and the rest is reading and decoding."""
-    stills = resolved(feed.plan).recipe.kind in STILL_KINDS
+    stills = resolved(builder.plan).recipe.kind in STILL_KINDS
     total = dict.fromkeys(("read", "decode", "transform")[0 if stills else 1 :], 0.0)
-    plain, cached = Store(), shared_store(None)
+    plain, cached = MediaStore(), shared_store(None)
     samples, end = 0, time.perf_counter() + seconds
     with own_generators():  # and so one thread, as in a worker
         for step in steps:
-            draws, desk = feed.stream.draws(step), _CountingDesk()
-            first_read, later_read = (_read_time(feed, draws) if stills else 0 for _ in range(2))
-            _make_time(feed, step, desk, cached)
-            transform = _make_time(feed, step, LocalDesk(), cached)
-            whole = _make_time(feed, step, LocalDesk(), plain)
-            partners = desk.records / len(draws)
+            draws, buffer = builder.stream.draws(step), _CountingBuffer()
+            first_read, later_read = (_read_time(builder, draws) if stills else 0 for _ in range(2))
+            _make_time(builder, step, buffer, cached)
+            transform = _make_time(builder, step, LocalBuffer(), cached)
+            whole = _make_time(builder, step, LocalBuffer(), plain)
+            partners = buffer.records / len(draws)
             if stills:
                 total["read"] += first_read * partners
             total["decode"] += max(0, whole - transform - later_read * partners)
@@ -199,18 +201,20 @@ def _split_time(feed: PlanFeed, steps: range, seconds: float) -> dict[str, float
             samples += len(draws)
             if time.perf_counter() >= end:
                 break
-    feed.store = Store()
+    builder.store = MediaStore()
     return {name: 1000 * spent / samples for name, spent in total.items()}
 
 
-def _make_time(feed: PlanFeed, step: int, desk: LocalDesk, store: Store) -> float:
-    feed.store, started = store, time.perf_counter()
-    feed.make(step, feed.stream.draws(step), desk)
+def _make_time(
+    builder: PlanBatchBuilder, step: int, buffer: LocalBuffer, store: MediaStore
+) -> float:
+    builder.store, started = store, time.perf_counter()
+    builder.make(step, builder.stream.draws(step), buffer)
     return time.perf_counter() - started
 
 
-def _read_time(feed: PlanFeed, draws: list[Draw]) -> float:
-    files = [feed.data.train[draw.source].file(draw.record) for draw in draws]
+def _read_time(builder: PlanBatchBuilder, draws: list[Draw]) -> float:
+    files = [builder.data.train[draw.source].file(draw.record) for draw in draws]
     started = time.perf_counter()
     for file in map(Path, filter(None, files)):
         if file.is_file():

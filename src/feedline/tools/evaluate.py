@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from feedline.errors import FeedlineError
-from feedline.loader.data import open_data, open_for_validation
+from feedline.loader.building.plan_builder import PlanBatchBuilder
 from feedline.loader.loader import Loader
-from feedline.loader.plan_feed import PlanFeed
+from feedline.loader.opening.data import open_data, open_for_validation
 from feedline.models.build import build_model
 from feedline.models.file import read_model
 from feedline.plan.messages import at
@@ -15,12 +15,12 @@ from feedline.plan.training import ModelKeys
 from feedline.report.run_files import PLAN
 from feedline.system.signals import StopRequest
 from feedline.tools.saved_model import model_file, open_model
-from feedline.train.evaluation import evaluate
-from feedline.train.fetching import Fetcher
-from feedline.train.group import Group
-from feedline.train.run import model_keys
-from feedline.train.run_folder import is_run
-from feedline.train.setup import make_task, read_timeout, settle_keys
+from feedline.training.checkpoints.run_folder import is_run
+from feedline.training.evaluation import evaluate
+from feedline.training.ranks.fetching import Fetcher
+from feedline.training.ranks.group import Group
+from feedline.training.run import model_keys
+from feedline.training.setup import make_task, read_timeout, settle_keys
 
 
 def evaluate_model(
@@ -57,14 +57,14 @@ def evaluate_model(
         raise FeedlineError(
             f"The data's classes have changed since {file} was trained; use --data."
         )
-    feed, done = PlanFeed(plan, opened, training=False), resolved(plan)
+    builder, done = PlanBatchBuilder(plan, opened, training=False), resolved(plan)
     if saved:
         model = saved.module
     else:  # code is run on the word of the plan, never on that of the model file
-        keys = ModelKeys(name=model_keys(feed).name, weights=file.absolute())
+        keys = ModelKeys(name=model_keys(builder).name, weights=file.absolute())
         model = build_model(keys, done.data, len(card.classes), folder=done.folder).model
-    task = make_task(feed)
-    with Loader(feed, split="val", workers=workers, cache=0, device=group.device) as loader:
+    task = make_task(builder)
+    with Loader(builder, split="val", workers=workers, cache=0, device=group.device) as loader:
         settled = settle_keys(task, plan, {}, None)
         fetcher = Fetcher(group, StopRequest(), read_timeout(loader))
         return evaluate(model.to(group.device), task, loader, group, settled, fetcher).figures

@@ -19,10 +19,10 @@ from feedline.models.file import Card
 from feedline.models.yolox.cells import cell_grid, corners
 from feedline.models.yolox.scoring import MOST, NMS_IOU
 from feedline.system.atomic import replacing
-from feedline.tasks.classify import Classify
-from feedline.tasks.detect import Detect
-from feedline.tasks.task import normalisation, scale_and_shift
+from feedline.tasks.classify.task import Classify
+from feedline.tasks.detect.task import Detect
 from feedline.tools.saved_model import SavedModel
+from feedline.training.task import normalisation, scale_and_shift
 
 OPSET = 18
 LARGEST = 2**31  # bytes; protobuf holds no more

@@ -2,8 +2,8 @@
 
 from hashlib import sha256
 
-from feedline.sources.scene_record import SceneRecord
-from feedline.sources.video_record import VideoRecord
+from feedline.sources.layouts.scenes.record import SceneRecord
+from feedline.sources.layouts.videos.record import VideoRecord
 
 FRAMES_PER_READ = 8
 

@@ -4,12 +4,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from feedline.errors import FeedlineError
-from feedline.recipes.table import RECIPES, recipe_name
-from feedline.sources.class_folders import ClassFolders
-from feedline.sources.layouts import LAYOUTS, find_layout
-from feedline.sources.listing import absolute, clean_name, subfolders
+from feedline.plan.tasks import RECIPES, recipe_name
+from feedline.sources.files.listing import absolute, clean_name, subfolders
+from feedline.sources.layouts.classes.folders import ClassFolders
+from feedline.sources.layouts.videos.layout import Videos
+from feedline.sources.recognition import LAYOUTS, find_layout
 from feedline.sources.source import Layout
-from feedline.sources.videos import Videos
 from feedline.system.yamlfile import read_yaml
 
 UNBALANCED = 10  #: data counts as such when its largest class is over this many times its smallest

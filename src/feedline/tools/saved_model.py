@@ -7,9 +7,9 @@ import torch
 from torch import nn
 
 from feedline.errors import FeedlineError, listing
-from feedline.loader.data import Data
+from feedline.loader.building.plan_builder import PlanBatchBuilder
 from feedline.loader.loader import Loader
-from feedline.loader.plan_feed import PlanFeed
+from feedline.loader.opening.data import Data
 from feedline.models.build import began_pretrained, build_model
 from feedline.models.file import Card, read_model
 from feedline.models.layout import needs_contiguous
@@ -18,11 +18,11 @@ from feedline.plan.plan import Plan, resolved
 from feedline.plan.training import ModelKeys
 from feedline.plan.transform_list import name_and_settings
 from feedline.report.run_files import BEST, LAST, PLAN
-from feedline.sources.part import Part
+from feedline.sources.subset import SourceSubset
 from feedline.system.usercode import is_reference
 from feedline.system.yamlfile import read_yaml
 from feedline.tasks.table import task_class
-from feedline.tasks.task import Task
+from feedline.training.task import Task
 
 BATCH_BYTES = 5_000_000  # of pixels; bounds the memory of a forward pass at any size
 
@@ -51,11 +51,13 @@ class SavedModel(NamedTuple):
     def plan(self, transforms: list[Any]) -> Plan:
         return _plan(self.card, self.code, transforms)
 
-    def loader(self, part: Part, workers: int | None, transforms: list[Any]) -> Loader:
-        """Every record of `part` in order, as validation would serve it."""
-        feed = PlanFeed(self.plan(transforms), Data(self.card.classes, val=[part]), False)
+    def loader(self, subset: SourceSubset, workers: int | None, transforms: list[Any]) -> Loader:
+        """Every record of `subset` in order, as validation would serve it."""
+        builder = PlanBatchBuilder(
+            self.plan(transforms), Data(self.card.classes, val=[subset]), False
+        )
         return Loader(
-            feed, split="val", workers=workers, cache=0, device=self.device, rank=0, world_size=1
+            builder, split="val", workers=workers, cache=0, device=self.device, rank=0, world_size=1
         )
 
 

@@ -5,9 +5,9 @@ from typing import Any
 from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
 
+from feedline.loader.recipes.recipe import Recipe
 from feedline.plan.plan import Plan
-from feedline.recipes.recipe import Recipe
-from feedline.recipes.table import RECIPES
+from feedline.plan.tasks import RECIPES
 
 Schema = dict[str, Any]
 

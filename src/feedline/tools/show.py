@@ -6,8 +6,8 @@ from pathlib import Path
 from PIL import Image
 
 from feedline.errors import FeedlineError, suggest
-from feedline.loader.data import open_data
-from feedline.loader.plan_feed import PlanFeed
+from feedline.loader.building.plan_builder import PlanBatchBuilder
+from feedline.loader.opening.data import open_data
 from feedline.plan.plan import Plan
 from feedline.report.cards import cards, make_aside
 from feedline.report.sheet import sheet
@@ -28,16 +28,16 @@ def show(
         raise FeedlineError(f'--split is "{split}"; {suggest(split, SPLITS, "splits")}')
     if stage is not None and (step is not None or split == "val"):
         raise FeedlineError("--stage picks a training step, so it goes without --step or --split.")
-    feed = PlanFeed(plan, open_data(plan), training=split == "train")
-    timeline = feed.stream.timeline
-    step = (step or 0) if stage is None else feed.span_of(stage).first_step
+    builder = PlanBatchBuilder(plan, open_data(plan), training=split == "train")
+    timeline = builder.stream.timeline
+    step = (step or 0) if stage is None else builder.span_of(stage).first_step
     if not timeline.has(step):
         kind = "step" if split == "train" else "validation batch"
         raise FeedlineError(
             f"There is no {kind} {step:,}; they run from 0 to {(timeline.steps or 0) - 1:,}."
         )
-    draws = feed.stream.draws(step)
-    batch = make_aside(feed, step, draws[:samples])
+    draws = builder.stream.draws(step)
+    batch = make_aside(builder, step, draws[:samples])
     title = (
         f"Step {step:,} · epoch {batch.epoch:,} · stage {batch.stage}"
         if split == "train"
@@ -47,8 +47,8 @@ def show(
     if shown < len(draws):
         title += f" · {shown} of {len(draws):,} samples"
     side = min(640, max(128, 2560 // ceil(sqrt(shown))))
-    summary = stage_summary(feed.stages[timeline.stage(step)], batch.images.shape[-2:])
-    _save(sheet(cards(batch, feed.classes, side), title, summary), out)
+    summary = stage_summary(builder.stages[timeline.stage(step)], batch.images.shape[-2:])
+    _save(sheet(cards(batch, builder.classes, side), title, summary), out)
     return title
 
 

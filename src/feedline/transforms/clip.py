@@ -5,11 +5,11 @@ from typing import Literal, NamedTuple
 
 from numpy.random import Generator
 
+from feedline.geometry.view import View, marked
 from feedline.transforms.settings import Count
-from feedline.transforms.view import View, marked
 
 
-class Cut(NamedTuple):
+class ClipFrames(NamedTuple):
     frames: list[int]
     counted: list[bool]  #: false for a frame that validation shows a second time
 
@@ -33,7 +33,7 @@ class Clip:
         length, piece = len(view.marks.record), view.marks.piece
         if piece is not None:
             return marked(view, choice=self._piece(length, piece))
-        return marked(view, choice=Cut(self._draw(length, rng), [True] * self.frames))
+        return marked(view, choice=ClipFrames(self._draw(length, rng), [True] * self.frames))
 
     def _draw(self, length: int, rng: Generator) -> list[int]:
         if self.sampling == "random" and length >= self.frames:
@@ -42,12 +42,14 @@ class Clip:
         start = int(rng.integers(max(length - span, 0) + 1))
         return _forth_and_back(range(start, start + span, self.stride), length)
 
-    def _piece(self, length: int, piece: int) -> Cut:
+    def _piece(self, length: int, piece: int) -> ClipFrames:
         """The last piece reaches back into the one before, so that all are equally long."""
         first = piece * self.frames
         start = max(min(first, length - self.frames), 0)
         times = range(start, start + self.frames)
-        return Cut(_forth_and_back(times, length), [first <= time < length for time in times])
+        return ClipFrames(
+            _forth_and_back(times, length), [first <= time < length for time in times]
+        )
 
 
 def _forth_and_back(times: range, length: int) -> list[int]:

@@ -7,9 +7,9 @@ from typing import Annotated
 from numpy.random import Generator
 from pydantic import Field
 
+from feedline.geometry.view import Tint, View
 from feedline.transforms import recolour
 from feedline.transforms.settings import NonNegative, Probability, uniform
-from feedline.transforms.view import Tint, View
 
 
 @dataclass(frozen=True)

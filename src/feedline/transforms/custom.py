@@ -7,9 +7,9 @@ from typing import Any
 from numpy.random import Generator
 
 from feedline.errors import FeedlineError
+from feedline.geometry.view import View
 from feedline.system.seeding import seed_globals
 from feedline.system.usercode import resolve
-from feedline.transforms.view import View
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.random import Generator
 from pydantic import BeforeValidator
 
+from feedline.geometry.affine import Affine, Rect, Size, covered
+from feedline.geometry.view import GREY, View
 from feedline.media.image import Pixels
-from feedline.transforms.affine import Affine, Rect, Size, covered
 from feedline.transforms.settings import PortionRange, Probability, Range, uniform
-from feedline.transforms.view import GREY, View
 
 
 class Patch(NamedTuple):

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import cv2
 from numpy.random import Generator
 
+from feedline.geometry.affine import Affine, Rect, Size, covered
+from feedline.geometry.view import View
 from feedline.media.image import Pixels
-from feedline.transforms.affine import Affine, Rect, Size, covered
 from feedline.transforms.settings import Positive, Probability
-from feedline.transforms.view import View
 
 
 class Label(NamedTuple):

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 from numpy.random import Generator
 
-from feedline.transforms.affine import Affine
-from feedline.transforms.boxes import Boxes
+from feedline.geometry.affine import Affine
+from feedline.geometry.view import View, marked
+from feedline.targets.instances import Boxes
 from feedline.transforms.mixing import Blend
 from feedline.transforms.random_affine import RandomAffine
 from feedline.transforms.settings import Probability, Range, uniform
-from feedline.transforms.view import View, marked
 
 PARTNER_DRAWS = 100  #: after so many records without boxes, mixup goes without a partner
 

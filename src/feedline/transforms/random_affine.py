@@ -6,9 +6,9 @@ from typing import Annotated
 from numpy.random import Generator
 from pydantic import AfterValidator
 
-from feedline.transforms.affine import Affine
+from feedline.geometry.affine import Affine
+from feedline.geometry.view import View
 from feedline.transforms.settings import Probability, Range, Spread, uniform
-from feedline.transforms.view import View
 
 
 def _invertible(degrees: tuple[float, float]) -> tuple[float, float]:

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from feedline.geometry.affine import IDENTITY, Affine, Size
+from feedline.geometry.view import View
 from feedline.media.cache import PixelCache
-from feedline.transforms.affine import IDENTITY, Affine, Size
-from feedline.transforms.view import View
 
 if TYPE_CHECKING:
-    from feedline.transforms.holes import Blob
+    from feedline.tasks.inpaint.holes import Blob
 
 
 @dataclass

@@ -5,10 +5,10 @@ from functools import partial
 
 from numpy.random import Generator
 
+from feedline.geometry.affine import IDENTITY, Affine
+from feedline.geometry.view import Tint, View
 from feedline.transforms import recolour
-from feedline.transforms.affine import IDENTITY, Affine
 from feedline.transforms.settings import Probability, uniform
-from feedline.transforms.view import Tint, View
 
 # Each takes a strength from -1 to 1.
 _MOVES = (

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from feedline.errors import listing
-from feedline.loader.data import Data, open_data
-from feedline.loader.plan_feed import PlanFeed
+from feedline.loader.building.plan_builder import PlanBatchBuilder
+from feedline.loader.opening.data import Data, open_data
 from feedline.plan.plan import Plan, resolved
-from feedline.recipes.table import RECIPES
-from feedline.sources.layouts import open_split
-from feedline.sources.part import Part
+from feedline.plan.tasks import RECIPES
+from feedline.sources.recognition import open_split
 from feedline.sources.source import STILL_KINDS
+from feedline.sources.subset import SourceSubset
 from feedline.tools.check.contents import Split, class_findings, copies, describe, tiny_boxes
 from feedline.tools.check.findings import Finding, Report
 from feedline.tools.check.reading import Reading, read_all
@@ -31,19 +31,21 @@ def check_plan(plan: Plan, workers: int | None = None) -> Report:
         return report
     if not data.val and not data.hints:
         data.hints.append("There is no validation data. Add `val:`, or give a source a `holdout`.")
-    parts = [("train", part) for part in data.train] + [("val", part) for part in data.val]
-    splits = _examine(parts, data, report, workers)
+    subsets = [("train", subset) for subset in data.train] + [
+        ("val", subset) for subset in data.val
+    ]
+    splits = _examine(subsets, data, report, workers)
     report.findings += tiny_boxes(splits, done.validation.largest_size)
-    feed = PlanFeed(plan, data, training=True)
-    report.stages = stage_table(feed)
-    rehearse(feed, report)
+    builder = PlanBatchBuilder(plan, data, training=True)
+    report.stages = stage_table(builder)
+    rehearse(builder, report)
     return report
 
 
 def check_dataset(dataset: Dataset, workers: int | None = None) -> Report:
     """All of its splits."""
     report, data = Report(dataset.task), Data()
-    parts: list[tuple[str, Part]] = []
+    subsets: list[tuple[str, SourceSubset]] = []
     names: list[str | None] = [*sorted(dataset.splits, key=lambda n: (n != "train", n != "val"))]
     for name in names or [None]:
         if name == "trainval" and "train" in names:  # it only repeats two others
@@ -51,7 +53,7 @@ def check_dataset(dataset: Dataset, workers: int | None = None) -> Report:
         with report.catching(UNOPENED):
             source = open_split(dataset.layout, dataset.path, name, "train", {})
             new = [each for each in dict.fromkeys(source.classes) if each not in data.classes]
-            if new and parts and parts[0][0] == "train":
+            if new and subsets and subsets[0][0] == "train":
                 quoted = listing(f'"{each}"' for each in new)
                 message = f"{quoted} is in {name} but not in train; add it, or `rename` it."
                 report.findings.append(
@@ -60,23 +62,23 @@ def check_dataset(dataset: Dataset, workers: int | None = None) -> Report:
             data.classes += new
             numbers = {each: number for number, each in enumerate(data.classes)}
             order = np.array([numbers[each] for each in source.classes], np.int64)
-            parts.append((name or "train", Part(dataset.name, source, order)))
+            subsets.append((name or "train", SourceSubset(dataset.name, source, order)))
     if "test" in names and "val" not in names:
         data.hints.append("There is a test split but no val; use `split: test` or a `holdout`.")
-    if parts:
-        _examine(parts, data, report, workers)
+    if subsets:
+        _examine(subsets, data, report, workers)
     return report
 
 
 def _examine(
-    parts: Sequence[tuple[str, Part]], data: Data, report: Report, workers: int | None
+    subsets: Sequence[tuple[str, SourceSubset]], data: Data, report: Report, workers: int | None
 ) -> list[Split]:
     """Read every record, and add all that is wrong to the report."""
     stills = RECIPES[report.task].kind in STILL_KINDS
-    outcomes = read_all([part for _, part in parts], stills, workers)
+    outcomes = read_all([subset for _, subset in subsets], stills, workers)
     splits = [
-        Split(name, part, [each for each in found if isinstance(each, Reading)])
-        for (name, part), found in zip(parts, outcomes, strict=True)
+        Split(name, subset, [each for each in found if isinstance(each, Reading)])
+        for (name, subset), found in zip(subsets, outcomes, strict=True)
     ]
     report.sources = [describe(split, data.classes) for split in splits]
     findings = [
@@ -84,7 +86,7 @@ def _examine(
         *copies(splits, data.classes),
         *(
             Finding("warning", note.kind, note.detail, note.file, note.line)
-            for source in {id(part.source): part.source for _, part in parts}.values()
+            for source in {id(subset.source): subset.source for _, subset in subsets}.values()
             for note in source.notes
         ),
         *(Finding("warning", "look-alike classes", text) for text in data.lookalike_classes()),

@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from feedline.errors import listing
-from feedline.sources.part import Part
+from feedline.geometry.affine import Size
+from feedline.sources.subset import SourceSubset
 from feedline.tools.check.findings import Finding
 from feedline.tools.check.reading import Reading
 from feedline.tools.recognise import UNBALANCED, format_of
-from feedline.transforms.affine import Size
 
 TINY_SIDE, TINY_SHARE = 4, 0.1  # pixels in the model's input, and a share of all boxes
 
@@ -21,18 +21,18 @@ class Split(NamedTuple):
     """A part with the readings of its sound records."""
 
     name: str  #: train, val, test, ...
-    part: Part
+    subset: SourceSubset
     readings: list[Reading]
 
 
 def describe(split: Split, classes: Sequence[str]) -> dict[str, Any]:
     readings = split.readings
     facts = {
-        "name": split.part.name,
+        "name": split.subset.name,
         "split": split.name,
-        "format": format_of(type(split.part.source)),
-        "records": len(split.part),
-        "bad": len(split.part) - len(readings),
+        "format": format_of(type(split.subset.source)),
+        "records": len(split.subset),
+        "bad": len(split.subset) - len(readings),
         "width": _spread([reading.size[1] for reading in readings]),
         "height": _spread([reading.size[0] for reading in readings]),
     }
@@ -61,7 +61,7 @@ def class_findings(splits: Sequence[Split], classes: Sequence[str]) -> Iterator[
         yield Finding("warning", "sets of classes without validation examples", message)
     (common, most), (rare, fewest) = train.most_common()[0], train.most_common()[-1]
     if most > UNBALANCED * fewest:
-        labelled = all(split.part.labels is not None for split in splits)
+        labelled = all(split.subset.labels is not None for split in splits)
         cure = "`balance: 0.5` on the source evens that out" if labelled else "watch its own AP"
         message = (
             f'"{classes[common]}" has {most:,} training examples and "{classes[rare]}" only '

@@ -11,17 +11,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feedline.errors import BadRecordError, FeedlineError
+from feedline.geometry.affine import Size
 from feedline.loader.loader import Loader
 from feedline.media.files import outlasting_outages
-from feedline.sources.part import Part
+from feedline.sources.layouts.scenes.record import SceneRecord
+from feedline.sources.layouts.videos.record import VideoRecord
 from feedline.sources.record import Record
-from feedline.sources.scene_record import SceneRecord
-from feedline.sources.video_record import VideoRecord
+from feedline.sources.subset import SourceSubset
 from feedline.system.waiting import naming
 from feedline.tools.check.findings import Finding
 from feedline.tools.progress import progress_bar
 from feedline.tools.read_through import read_through
-from feedline.transforms.affine import Size
 
 IMAGES_PER_BATCH = 32
 PATIENCE = 6 * 3600  # seconds for one record, which may be a film
@@ -38,9 +38,9 @@ class Reading(NamedTuple):
     frames: int | None = None
 
 
-def read_all(parts: Sequence[Part], stills: bool, workers: int | None) -> list[list[Any]]:
+def read_all(subsets: Sequence[SourceSubset], stills: bool, workers: int | None) -> list[list[Any]]:
     """For each part, a `Reading` or a `Finding` per record."""
-    records = _Records(parts)
+    records = _Records(subsets)
     found: list[Reading | Finding] = []
     with (
         Loader(
@@ -58,29 +58,31 @@ def read_all(parts: Sequence[Part], stills: bool, workers: int | None) -> list[l
         for batch in loader:
             found += batch
             advance(len(batch))
-    return [found[start : start + len(p)] for start, p in zip(records.starts, parts, strict=False)]
+    return [
+        found[start : start + len(p)] for start, p in zip(records.starts, subsets, strict=False)
+    ]
 
 
 class _Records:
     """All parts as one dataset, whose items are the outcome of reading a record."""
 
-    def __init__(self, parts: Sequence[Part]) -> None:
-        self._parts = parts
-        self.starts = [0, *accumulate(map(len, parts))]
+    def __init__(self, subsets: Sequence[SourceSubset]) -> None:
+        self._subsets = subsets
+        self.starts = [0, *accumulate(map(len, subsets))]
 
     def __len__(self) -> int:
         return self.starts[-1]
 
     def __getitem__(self, position: int) -> Reading | Finding:
         number = bisect_right(self.starts, position) - 1
-        part, index = self._parts[number], position - self.starts[number]
-        file = part.file(index)
+        subset, index = self._subsets[number], position - self.starts[number]
+        file = subset.file(index)
         if file and not naming(os.path.exists, file):
             return Finding("error", "missing files", "it is a link to nothing, or has gone", file)
-        name = file or part.id(index)
+        name = file or subset.id(index)
         try:
             with outlasting_outages(False):  # there may be thousands, and no work is at stake
-                return _read(part.draw(index, 0), name)
+                return _read(subset.draw(index, 0), name)
         except BadRecordError as error:
             return Finding("error", "bad records", error.reason, error.file)
         except FeedlineError as error:

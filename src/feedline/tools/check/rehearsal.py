@@ -6,34 +6,34 @@ import torch
 from torch import nn
 
 from feedline.errors import FeedlineError, first_line
-from feedline.loader.feed import LocalDesk
+from feedline.loader.building.builder import LocalBuffer
+from feedline.loader.building.plan_builder import PlanBatchBuilder
 from feedline.loader.loader import Loader
-from feedline.loader.plan_feed import PlanFeed
+from feedline.loader.recipes.batch import Batch
 from feedline.order.stream import TrainingStream
 from feedline.plan.messages import at
 from feedline.plan.plan import resolved
-from feedline.recipes.batch import Batch
 from feedline.tasks.table import figures_of
-from feedline.tasks.task import Task
 from feedline.tools.check.findings import Report
-from feedline.train.best import require_measured
-from feedline.train.run import plan_model
-from feedline.train.setup import make_task
-from feedline.train.trainer import Trainer
+from feedline.training.checkpoints.best import require_measured
+from feedline.training.run import plan_model
+from feedline.training.setup import make_task
+from feedline.training.task import Task
+from feedline.training.trainer import Trainer
 
 MISTAKES = "mistakes in the plan"
 
 
-def stage_table(feed: PlanFeed) -> list[dict[str, Any]]:
+def stage_table(builder: PlanBatchBuilder) -> list[dict[str, Any]]:
     """Per stage and source: its share of the samples, and how often each record is served."""
-    stream = feed.stream
+    stream = builder.stream
     assert isinstance(stream, TrainingStream)
     rows = []
-    for keys, span, mix in zip(feed.stages, stream.timeline.spans, stream.mixes, strict=True):
+    for keys, span, mix in zip(builder.stages, stream.timeline.spans, stream.mixes, strict=True):
         served = mix.counts((span.steps or 0) * span.batch_size)
         sources = {
             source.name: {"share": float(share / sum(mix.shares)), "passes": count / source.length}
-            for source, share, count in zip(feed.sources, mix.shares, served, strict=True)
+            for source, share, count in zip(builder.sources, mix.shares, served, strict=True)
         }
         rows.append(
             {
@@ -49,37 +49,41 @@ def stage_table(feed: PlanFeed) -> list[dict[str, Any]]:
     return rows
 
 
-def rehearse(feed: PlanFeed, report: Report) -> None:
+def rehearse(builder: PlanBatchBuilder, report: Report) -> None:
     """Build what a run builds, without downloads, and take each stage's loss of two samples."""
-    origin = resolved(feed.plan).origin
+    origin = resolved(builder.plan).origin
     model = task = None
     with report.catching(MISTAKES):
-        task = make_task(feed)
+        task = make_task(builder)
     with report.catching(MISTAKES):
-        model = plan_model(feed, download=False).model
+        model = plan_model(builder, download=False).model
     if task is None:
         return
     with report.catching(MISTAKES), at(origin):
-        val = Loader(PlanFeed(feed.plan, feed.data, False), split="val") if feed.data.val else None
+        val = (
+            Loader(PlanBatchBuilder(builder.plan, builder.data, False), split="val")
+            if builder.data.val
+            else None
+        )
         # A stand-in, so that a wrong model does not hide a wrong optimizer.
-        Trainer(nn.Linear(1, 1), Loader(feed), val, device="cpu", compile=False)
+        Trainer(nn.Linear(1, 1), Loader(builder), val, device="cpu", compile=False)
     with report.catching(MISTAKES), at(origin):
-        _check_monitor(feed, task)
-    for number, span in enumerate(feed.stream.timeline.spans):
+        _check_monitor(builder, task)
+    for number, span in enumerate(builder.stream.timeline.spans):
         with report.catching(MISTAKES), at(f"{origin}: stages[{number}]"), torch.no_grad():
-            draws = feed.stream.draws(span.first_step)[:2]
-            batch = feed.make(span.first_step, draws, LocalDesk()).batch
+            draws = builder.stream.draws(span.first_step)[:2]
+            batch = builder.make(span.first_step, draws, LocalBuffer()).batch
             if model is not None:
                 _take_loss(task, model, batch)
 
 
-def _check_monitor(feed: PlanFeed, task: Task) -> None:
-    monitor, figures = feed.plan.monitor, figures_of(task)
+def _check_monitor(builder: PlanBatchBuilder, task: Task) -> None:
+    monitor, figures = builder.plan.monitor, figures_of(task)
     if not monitor or figures is None:
         return
     if (figure := monitor.rpartition("/")[2]).startswith("loss_"):  # the model names its terms
         figures.append(figure)
-    sources = feed.data.val if len(feed.data.val) > 1 else []
+    sources = builder.data.val if len(builder.data.val) > 1 else []
     require_measured(monitor, figures + [f"{s.name}/{name}" for s in sources for name in figures])
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from feedline.errors import FeedlineError
-from feedline.loader.transfer import find_device
+from feedline.loader.workers.transfer import find_device
 from feedline.plan.plan import Plan
 from feedline.report.run_files import PLAN
 from feedline.system.atomic import replacing, writing
@@ -14,7 +14,7 @@ from feedline.tools.init.choices import CHOICES, Setting
 from feedline.tools.init.survey import survey
 from feedline.tools.init.text import plan_text
 from feedline.tools.recognise import is_data
-from feedline.train.run_folder import checkpoint_files, require_ours
+from feedline.training.checkpoints.run_folder import checkpoint_files, require_ours
 
 log = logging.getLogger("feedline")
 

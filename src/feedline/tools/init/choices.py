@@ -5,7 +5,7 @@ from math import ceil
 from typing import Any, NamedTuple
 
 from feedline.models.timm_models import published_input
-from feedline.recipes.table import RECIPES
+from feedline.plan.tasks import RECIPES
 from feedline.tasks.table import TASKS
 from feedline.tools.init.survey import Survey
 

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from feedline.errors import BadRecordError, FeedlineError, listing
+from feedline.geometry.affine import Size
 from feedline.media.image import read_header
-from feedline.sources.layouts import open_split
+from feedline.sources.recognition import open_split
 from feedline.sources.source import STILL_KINDS, Layout
 from feedline.tools.recognise import UNBALANCED, Dataset, format_of, recognise
-from feedline.transforms.affine import Size
 
 SAMPLED_IMAGES, SAMPLED_SEQUENCES = 64, 3  # per source; a video's size costs a whole decode
 

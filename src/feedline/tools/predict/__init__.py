@@ -9,10 +9,10 @@ import torch
 from torch import nn
 
 from feedline.errors import FeedlineError, listing
-from feedline.loader.transfer import find_device
-from feedline.recipes.table import RECIPES
+from feedline.loader.workers.transfer import find_device
+from feedline.plan.tasks import RECIPES
 from feedline.sources.source import STILL_KINDS
-from feedline.tasks.detect import Detect
+from feedline.tasks.detect.task import Detect
 from feedline.tools.predict.result import Result
 from feedline.tools.predict.sequences import predict_sequences
 from feedline.tools.predict.stills import predict_stills

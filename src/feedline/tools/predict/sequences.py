@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from feedline.errors import BadRecordError, FeedlineError
+from feedline.plan.tasks import RECIPES
 from feedline.plan.transform_list import name_and_settings
-from feedline.recipes.table import RECIPES
-from feedline.sources.layouts import find_layout, open_split
-from feedline.sources.part import Part
-from feedline.tasks.task import Task
+from feedline.sources.recognition import find_layout, open_split
+from feedline.sources.subset import SourceSubset
 from feedline.tools.predict.result import Result, failure
 from feedline.tools.read_through import read_through
 from feedline.tools.saved_model import SavedModel
+from feedline.training.task import Task
 
 log = logging.getLogger("feedline")
 
@@ -42,12 +42,12 @@ def predict_sequences(
         splits: list[str | None] = [*layout.splits(path.absolute())]
         for split in splits or [None]:
             source = open_split(layout, path.absolute(), split, "val", options)
-            part = Part("input", source, np.zeros(0, np.int64))
-            numbers = {part.id(index): index for index in range(len(part))}
-            with model.loader(part, workers, transforms) as loader:
+            subset = SourceSubset("input", source, np.zeros(0, np.int64))
+            numbers = {subset.id(index): index for index in range(len(subset))}
+            with model.loader(subset, workers, transforms) as loader:
                 for batch in loader:
                     for id_, prediction in zip(batch.ids, model.predict(task, batch), strict=True):
-                        file, name = part.file(numbers[id_]), source.ids[numbers[id_]]
+                        file, name = subset.file(numbers[id_]), source.ids[numbers[id_]]
                         yield Result({"file": file} | prediction, PurePath(name))
             for record in source if loader.skipped else ():
                 try:

@@ -10,15 +10,15 @@ import numpy as np
 
 from feedline.errors import BadRecordError, FeedlineError
 from feedline.media.image import Pixels, read_image
-from feedline.sources.listing import IMAGE_SUFFIXES, walk
-from feedline.sources.part import Part
+from feedline.sources.files.listing import IMAGE_SUFFIXES, walk
+from feedline.sources.layouts.videos.sequences import VIDEO_SUFFIXES, natural, video_file
 from feedline.sources.record import Record
-from feedline.sources.sequences import VIDEO_SUFFIXES, natural, video_file
 from feedline.sources.source import Source
+from feedline.sources.subset import SourceSubset
 from feedline.sources.user_dataset import Numbers, as_pixels
-from feedline.tasks.task import Task
 from feedline.tools.predict.result import Result, failure
 from feedline.tools.saved_model import SavedModel
+from feedline.training.task import Task
 
 FEW = 64  # pictures, for which starting workers is not worth while
 
@@ -83,10 +83,10 @@ def _predictions(
     model: SavedModel, task: Task, stills: Sequence[Still], workers: int | None
 ) -> Iterator[dict[str, Any] | None]:
     """One for each still; None for those that the loader left out as bad."""
-    part = Part("input", Stills(stills, model.data == "detect"), np.zeros(1, np.int64))
+    subset = SourceSubset("input", Stills(stills, model.data == "detect"), np.zeros(1, np.int64))
     workers = 0 if workers is None and len(stills) <= FEW else workers
     done = 0
-    with model.loader(part, workers, model.card.transforms) as loader:
+    with model.loader(subset, workers, model.card.transforms) as loader:
         for batch in loader:
             for id_, prediction in zip(batch.ids, model.predict(task, batch), strict=True):
                 number = int(id_.partition(":")[2])

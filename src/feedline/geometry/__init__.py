@@ -1,0 +1,1 @@
+"""Matrices, views of tiles, and painting them with one resample."""

@@ -1,0 +1,1 @@
+"""Making the batch of one step, in any process."""

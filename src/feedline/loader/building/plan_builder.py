@@ -1,0 +1,235 @@
+"""Batches from a plan."""
+
+import contextlib
+import copy
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, TypeVar
+
+from numpy.random import Generator
+
+from feedline.errors import BadRecordError, FeedlineError, suggest
+from feedline.geometry.affine import Size
+from feedline.loader.building.arrays import Arrays
+from feedline.loader.building.builder import (
+    BadRecord,
+    BatchBuffer,
+    BatchBuilder,
+    BatchResult,
+    LocalBuffer,
+    training_stream,
+)
+from feedline.loader.building.pieces import Pieces
+from feedline.loader.building.sample import Draws, new_generator, seed_generator
+from feedline.loader.file_sizes import FileSizes
+from feedline.loader.opening.data import Data
+from feedline.loader.recipes.pipeline import Pipeline
+from feedline.loader.recipes.recipe import Sample
+from feedline.media.picture import MediaStore
+from feedline.order.hashing import key_of
+from feedline.order.passes import BalancedPasses, Passes
+from feedline.order.stream import Draw, TrainingStream, ValidationStream
+from feedline.order.timeline import Span
+from feedline.plan.messages import at
+from feedline.plan.plan import Plan, Stage, resolved
+from feedline.plan.stage import SourceShare
+from feedline.plan.transform_list import name_and_settings
+from feedline.system.seeding import own_generators
+
+T = TypeVar("T")
+
+
+class PlanBatchBuilder(BatchBuilder):
+    def __init__(self, plan: Plan, data: Data, training: bool) -> None:
+        done = resolved(plan)
+        if not training and not data.val:
+            cure = " ".join(data.hints) or "Add `val:`, or give a training source a `holdout`."
+            raise FeedlineError(f"{done.origin}: there is no validation data. {cure}")
+        self.plan, self.data, self.seed, self.classes = plan, data, plan.seed, data.classes
+        self.store = MediaStore()
+        self._subsets = data.train if training else data.val
+        self._stages = done.stages if training else [done.validation]
+        with at(done.origin):
+            self._recipe = done.recipe.for_sources([*data.train, *data.val])
+        self.stages = [stage.keys for stage in self._stages]
+        if training:
+            self.sources = [
+                SourceShare(subset.name, len(subset), keys.repeat, keys.weight)
+                for subset, keys in zip(self._subsets, plan.train, strict=True)
+            ]
+            passes = [
+                BalancedPasses(plan.seed, subset.name, labels, keys.balance)
+                if keys.balance and (labels := subset.labels) is not None
+                else Passes(plan.seed, subset.name, len(subset))
+                for subset, keys in zip(self._subsets, plan.train, strict=True)
+            ]
+            with at(done.origin):
+                self.stream = training_stream(passes, self.sources, self.stages)
+            self.file_sizes = list(map(FileSizes, self._subsets, passes))
+        else:
+            self.sources = [SourceShare(subset.name, len(subset)) for subset in self._subsets]
+            length = self._recipe.piece_length(self._stages[0].transforms)
+            self._pieces = [Pieces(subset, length) for subset in self._subsets]
+            lengths = [len(pieces) for pieces in self._pieces]
+            self.stream = ValidationStream(lengths, done.validation.keys.batch_size or 1)
+
+    def make(self, step: int, draws: Sequence[Draw], buffer: BatchBuffer) -> BatchResult:
+        number = self.stream.timeline.stage(step)
+        stage = self._stages[number]
+        if self.store.cache and isinstance(self.stream, TrainingStream):
+            self.store.cache.begin(key_of(number, repr(stage.keys), repr(self.sources)))
+        arrays = Arrays(buffer, len(draws))
+        render = partial(self._render, stage, stage.size(self.seed, step), new_generator(), arrays)
+        ids, marks, bad = [], [], list[BadRecord]()
+        with own_generators():
+            for draw in draws:
+                if made := self._attempt(draw, number, buffer, render, bad):
+                    ids.append(made[0].subset.id(made[0].index))
+                    marks.append(made[1])
+                    arrays.keep()
+                elif self._has_bad_piece_before(draw, buffer, render):
+                    bad.pop()  # a record is reported and skipped once, by whichever rank
+        if not ids:
+            return BatchResult(None, bad)
+        batch = self._recipe.collate(
+            marks,
+            arrays.kept(),
+            stage.transforms,
+            len(self.classes),
+            ids=ids,
+            step=step,
+            epoch=self.stream.timeline.epoch(step),
+            stage=stage.keys.name,
+            flags=copy.deepcopy(stage.keys.flags),
+        )
+        return BatchResult(batch, bad)
+
+    def id(self, source: int, record: int) -> str:
+        return self._subsets[source].id(record)
+
+    def ids(self, step: int, draws: Sequence[Draw]) -> list[str]:
+        """As the batch would have them, which takes a look at each file the first time."""
+        if self._recipe.reads_in_part:
+            batch = self.make(step, draws, LocalBuffer()).batch
+            return batch.ids if batch else []
+
+        def verify(sample: Sample, records: Draws, key: int) -> None:
+            self._recipe.verify(sample.record, self.store)
+
+        ids = []
+        for draw in draws:
+            found: tuple[Sample, None] | None = None
+            if self._subsets[draw.source].file(draw.record) is not None:
+                with contextlib.suppress(FeedlineError):  # making the batch will report it
+                    if not (found := self._attempt(draw, 0, LocalBuffer(), verify, [])):
+                        continue
+            ids.append(self.id(draw.source, found[0].index if found else draw.record))
+        return ids
+
+    def span_of(self, stage: str) -> Span:
+        names = [str(keys.name) for keys in self.stages]
+        if stage not in names:
+            raise FeedlineError(f'There is no stage "{stage}"; {suggest(stage, names, "stages")}')
+        return self.stream.timeline.spans[names.index(stage)]
+
+    def batch_bytes(self, world_size: int) -> int:
+        return max(
+            -(-span.batch_size // world_size)
+            * self._recipe.sample_bytes(stage.largest_size, stage.transforms)
+            for stage, span in zip(self._stages, self.stream.timeline.spans, strict=True)
+        )
+
+    def describe_source(self, source: int, served: int) -> dict[str, Any]:
+        subset, keys = self._subsets[source], self.plan.train[source]
+        settings = keys.model_dump(mode="json", include={"balance", "scene_scale", "gap"})
+        return {
+            "length": len(subset),
+            **subset.digests,
+            "file sizes": self.file_sizes[source].marks(served),
+            **{key: value for key, value in settings.items() if value},
+            **({"args": keys.args} if keys.dataset else {}),
+        }
+
+    def describe_stage(self, stage: int) -> dict[str, Any]:
+        keys = self.stages[stage]
+        return {
+            "task": resolved(self.plan).data,
+            "size": keys.model_dump(include={"size"})["size"],
+            "transforms": [
+                {name: settings} if settings else name
+                for name, settings in map(name_and_settings, keys.transforms or [])
+            ],
+            "flags": keys.flags,
+        }
+
+    def _attempt(
+        self,
+        draw: Draw,
+        stage: int,
+        buffer: BatchBuffer,
+        work: Callable[[Sample, Draws, int], T],
+        bad: list[BadRecord],
+    ) -> tuple[Sample, T] | None:
+        """Do `work` on the sample until it meets no bad record, and add those it met to `bad`."""
+        if isinstance(stream := self.stream, TrainingStream):
+            partner = partial(stream.partner, stage)
+            records = Draws(
+                draw, self._subsets, buffer, lambda s, key: stream.sources[s].pick(key), partner
+            )
+        else:
+            subset = self._subsets[draw.source]
+            record, piece = self._pieces[draw.source].locate(draw.record)
+            draw = Draw(
+                draw.source, record, key_of("val", subset.source.ids[subset.locate(record)])
+            )
+
+            def neighbour(key: int) -> Draw:
+                return Draw(draw.source, key % len(subset), key)
+
+            records = Draws(draw, self._subsets, buffer, None, neighbour, piece)
+        while True:
+            try:
+                sample = records.own()
+                result = sample and (sample, work(sample, records, draw.key))
+            except BadRecordError as error:
+                if self.plan.on_error == "stop" and isinstance(stream, TrainingStream):
+                    raise FeedlineError(
+                        f"{error}. Mend the file, or set `on_error: replace` to train on."
+                    ) from None
+                records.blame(error)
+            except Exception as error:
+                error.add_note(f"while loading {self.id(draw.source, draw.record)}")
+                raise
+            else:
+                bad += records.bad
+                return result
+
+    def _has_bad_piece_before(
+        self, draw: Draw, buffer: BatchBuffer, work: Callable[[Sample, Draws, int], Any]
+    ) -> bool:
+        _, piece = self._pieces[draw.source].locate(draw.record)
+        earlier = (draw._replace(record=draw.record - back) for back in range(1, piece + 1))
+        return any(self._attempt(each, 0, buffer, work, []) is None for each in earlier)
+
+    def _render(
+        self,
+        stage: Stage,
+        size: Size,
+        rng: Generator,
+        arrays: Arrays,
+        sample: Sample,
+        records: Draws,
+        key: int,
+    ) -> Any:
+        """Paint the sample into the batch, and give its marks."""
+        cache = self.store.cache
+        generation = cache and cache.generation
+        seed_generator(rng, key)
+        pipeline = Pipeline(self._recipe, size, self.store, sample, records.partner)
+        view = pipeline.fit(pipeline.run(stage.transforms, rng), rng)
+        self._recipe.render(view, arrays.begin())
+        if cache and cache.generation != generation:  # what was read may have been replaced
+            again = records.own()
+            assert again is not None
+            return self._render(stage, size, rng, arrays, again, records, key)
+        return view.marks

@@ -1,0 +1,1 @@
+"""Opening a plan's data, and what the log says of it."""

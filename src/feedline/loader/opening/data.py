@@ -1,0 +1,190 @@
+"""Opening a plan's sources: their splits, classes and holdouts."""
+
+import os
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from feedline.errors import FeedlineError, listing, suggest
+from feedline.loader.opening.leaks import same_files
+from feedline.order.holdout import held_out
+from feedline.plan.messages import at, noting, refuse
+from feedline.plan.plan import Plan, Resolved, resolved
+from feedline.plan.source import SourceKeys
+from feedline.sources.recognition import find_layout, open_split
+from feedline.sources.source import Note, Source
+from feedline.sources.subset import SourceSubset
+from feedline.sources.user_dataset import UserDataset
+from feedline.system.seeding import own_generators, seed_globals
+from feedline.system.usercode import require_callable, resolve
+
+
+@dataclass
+class Data:
+    """A plan's sources, opened. `train` is in the plan's order."""
+
+    classes: list[str] = field(default_factory=list)
+    train: list[SourceSubset] = field(default_factory=list)
+    val: list[SourceSubset] = field(default_factory=list)
+    seconds: dict[str, float] = field(default_factory=dict)  #: spent opening, by source name
+    #: Advice on splits that could serve for validation but were not asked for.
+    hints: list[str] = field(default_factory=list)
+
+    def notes(self) -> Iterator[tuple[str, Note]]:
+        """Everything that was left out or mended, with the source's name."""
+        sources = {id(subset.source): subset for subset in (*self.train, *self.val)}
+        yield from (
+            (subset.name, note) for subset in sources.values() for note in subset.source.notes
+        )
+
+    def lookalike_classes(self) -> list[str]:
+        """A message for each pair of classes that differ only in case or spacing."""
+        first: dict[str, str] = {}
+        return [
+            f'The classes "{other}" and "{name}" are probably one; if so, give the source '
+            f"`rename: {{{name}: {other}}}`."
+            for name in self.classes
+            if (other := first.setdefault(" ".join(name.casefold().split()), name)) != name
+        ]
+
+    @cached_property
+    def leaked_files(self) -> list[str]:
+        """The validation files that are training files too, or links to them, or copies."""
+        val = [file for subset in self.val for file in _files(subset)]
+        return same_files(val, (file for subset in self.train for file in _files(subset)))
+
+
+def open_data(plan: Plan) -> Data:
+    data, done = Data(), resolved(plan)
+    _check_paths(plan, done)
+    for number, keys in enumerate(plan.train):
+        started = time.perf_counter()
+        with at(f"{done.origin}: train[{number}]"):
+            source = _open(keys, "train", done)
+            _check_rename(keys, source.classes)
+            joined = dict.fromkeys([*data.classes, *_renamed(source, keys)])
+            data.classes = [name for name in joined if name is not None]
+            subset = _subset(keys.title, source, keys, data.classes)
+            if keys.balance and subset.labels is None:
+                raise FeedlineError("`balance` needs a source with one class per record.")
+            if keys.holdout:
+                subset, held = _hold_out(subset, keys.holdout)
+                data.val.append(held)
+            data.train.append(subset)
+        data.seconds[keys.title] = time.perf_counter() - started
+    names: list[str] = []
+    for place, keys in _validation_keys(plan, data):
+        started = time.perf_counter()
+        name = keys.title if keys.title not in names else f"{keys.title}-{len(names) + 1}"
+        names.append(name)
+        with at(f"{done.origin}: {place}"):
+            source = _open(keys, "val", done)
+            # A training source's `rename` may be repeated here, where a class can be absent.
+            trained = (each for subset in data.train for each in subset.source.classes)
+            _check_rename(keys, [*source.classes, *trained])
+            data.val.append(_subset(name, source, keys, data.classes))
+        data.seconds[name] = data.seconds.get(name, 0) + time.perf_counter() - started
+    return data
+
+
+def open_for_validation(plan: Plan, keys: SourceKeys, classes: list[str]) -> Data:
+    """One other source, under a trained model's `classes`. The plan's own data is not needed."""
+    renames = {old: new for source in plan.train for old, new in source.rename.items()}
+    keys = keys.model_copy(update={"rename": renames})
+    with at(str(keys.path)):
+        return Data(
+            classes, val=[_subset(keys.title, _open(keys, "val", resolved(plan)), keys, classes)]
+        )
+
+
+def _check_paths(plan: Plan, done: Resolved) -> None:
+    """Tell of all absent data at once, before any time goes into scanning the rest."""
+    mistakes: list[str] = []
+    for group, sources in (("train", plan.train), ("val", plan.val or [])):
+        for number, keys in enumerate(sources):
+            if keys.path and not os.path.exists(keys.path):  # noqa: PTH110  (Path's may raise)
+                with noting(mistakes), at(f"{done.origin}: {group}[{number}]"):
+                    find_layout(keys.path, keys.format, done.recipe.kind)
+    refuse(mistakes)
+
+
+def _validation_keys(plan: Plan, data: Data) -> Iterator[tuple[str, SourceKeys]]:
+    if plan.val is not None:
+        yield from ((f"val[{number}]", keys) for number, keys in enumerate(plan.val))
+        return
+    seen = set()
+    for number, keys in enumerate(plan.train):
+        if keys.path and keys.path not in seen:
+            seen.add(keys.path)
+            layout = find_layout(keys.path, keys.format, resolved(plan).recipe.kind)
+            splits = layout.splits(keys.path)
+            if "val" in splits:
+                yield f"train[{number}]", keys.model_copy(update={"split": "val"})
+            elif "test" in splits and not keys.holdout:
+                data.hints.append(
+                    f"{keys.title} has a test split but none for validation. To validate, name it "
+                    "under `val:` with `split: test`, or give it a `holdout`."
+                )
+
+
+def _open(keys: SourceKeys, split: str, done: Resolved) -> Source[Any]:
+    if keys.path:
+        layout = find_layout(keys.path, keys.format, done.recipe.kind)
+        return open_split(layout, keys.path, keys.split, split, keys.options)
+    assert keys.dataset is not None
+    with own_generators():
+        seed_globals(0)  # a dataset that splits or generates itself must do so alike on every rank
+        build = resolve(keys.dataset, done.folder)
+        require_callable(build, keys.dataset, "with these `args`", **keys.args)
+        return UserDataset(build(**keys.args), keys.dataset)
+
+
+def _check_rename(keys: SourceKeys, classes: Sequence[str]) -> None:
+    for old in sorted(keys.rename.keys() - set(classes)):
+        choices = suggest(old, dict.fromkeys(classes), "classes")
+        raise FeedlineError(f'rename names "{old}", which is not a class; {choices}')
+
+
+def _renamed(source: Source[Any], keys: SourceKeys) -> list[str | None]:
+    return [keys.rename.get(name, name) for name in source.classes]
+
+
+def _subset(
+    name: str, source: Source[Any], keys: SourceKeys, classes: Sequence[str]
+) -> SourceSubset:
+    numbers = {None: -1} | {each: number for number, each in enumerate(classes)}
+    renamed = _renamed(source, keys)
+    present = [renamed[label] for label in source.labels_in_use()]
+    if unknown := [f'"{each}"' for each in present if each not in numbers]:
+        raise FeedlineError(
+            f"the class {listing(unknown)} is in validation but in no training source. Add it to "
+            "training, or drop or rename it with `rename`."
+        )
+    subset = SourceSubset(
+        name, source, np.array([numbers.get(each, -1) for each in renamed], np.int64)
+    )
+    if None in renamed:
+        if (labels := subset.labels) is not None:
+            subset = subset.only(labels >= 0)
+        elif isinstance(source, UserDataset) and source[0].label is not None:
+            raise FeedlineError("dropping a class needs the dataset's labels, as `targets`.")
+    if not len(subset):
+        raise FeedlineError("the source has no records.")
+    return subset
+
+
+def _hold_out(subset: SourceSubset, holdout: float) -> tuple[SourceSubset, SourceSubset]:
+    count = int(holdout) if holdout >= 1 else max(1, round(holdout * len(subset)))
+    if count >= len(subset):
+        raise FeedlineError(f"a `holdout` of {count} leaves none of its {len(subset)} records.")
+    held = held_out(subset.source_ids(), subset.labels, count)
+    return subset.only(~held), subset.only(held)
+
+
+def _files(subset: SourceSubset) -> Iterator[str]:
+    if subset.file(0) is not None:
+        yield from (str(subset.file(index)) for index in range(len(subset)))

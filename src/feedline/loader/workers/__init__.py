@@ -1,0 +1,1 @@
+"""The processes that make batches ahead, and the memory that they travel in."""

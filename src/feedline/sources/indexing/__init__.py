@@ -1,0 +1,1 @@
+"""Listings and annotations, packed in arrays and kept between runs."""

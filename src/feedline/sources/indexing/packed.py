@@ -1,0 +1,118 @@
+"""What the layouts of still images share: records that live in an index."""
+
+import json
+import os
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from feedline.sources.files.listing import clean_name
+from feedline.sources.indexing.index import Index
+from feedline.sources.indexing.string_column import StringColumn
+from feedline.sources.record import Record
+from feedline.sources.source import Layout, Note
+
+
+class PackedLayout(Layout[Record]):
+    """Reads what `pack` made. A pickled copy holds the index and nothing taken out of it."""
+
+    def _attach(self, index: Index) -> None:
+        self._index = index
+        self._files = index.strings("files")
+        self._prefix = index.facts["prefix"]
+        self.ids = index.strings("ids")
+        self.classes = index.facts["classes"]
+
+    def __getstate__(self) -> Index:
+        return self._index
+
+    def __setstate__(self, index: Index) -> None:
+        self._attach(index)
+
+    @cached_property
+    def notes(self) -> Sequence[Note]:  # type: ignore[override]
+        return [Note(*json.loads(note)) for note in self._index.strings("notes")]
+
+    def file(self, index: int) -> str:
+        return self._files[index] or self._prefix + self.ids[index]
+
+
+class LabelLayout(PackedLayout):
+    """Images with one class each. Reads what `pack_labels` made."""
+
+    kind = "labels"
+
+    def _attach(self, index: Index) -> None:
+        super()._attach(index)
+        self.labels: NDArray[np.integer] = index["labels"]
+
+    def __getitem__(self, index: int) -> Record:
+        return Record(self.ids[index], file=self.file(index), label=int(self.labels[index]))
+
+
+def record_id(root: Path | str, file: str) -> str:
+    inside = file.removeprefix(f"{root}{os.sep}")
+    return clean_name(inside if inside != file else os.path.relpath(file, root)).replace(
+        os.sep, "/"
+    )
+
+
+def class_name(written: object) -> str:
+    """A name as an annotation gives it, with spaces of any kind and number made plain."""
+    return clean_name(" ".join(str(written).split()))
+
+
+def class_order(names: Iterable[str], known: Sequence[str]) -> list[str]:
+    """`known`, the training split's classes, keep their numbers; other names follow, sorted."""
+    return [*known, *sorted(set(names) - set(known))]
+
+
+def pack(
+    root: Path,
+    files: Sequence[str],
+    classes: Sequence[str],
+    notes: Iterable[Note],
+    **columns: NDArray[Any],
+) -> Index:
+    """An index of `files`, which are absolute and in the order of their `record_id`."""
+    ids = StringColumn(record_id(root, file) for file in files)
+    odd = StringColumn(odd_file(root, id_, file) for id_, file in zip(ids, files, strict=True))
+    return pack_ids(root, ids, odd, classes, notes, **columns)
+
+
+def odd_file(root: Path | str, id_: str, file: str) -> str:
+    """`file`, or nothing if its id tells where it is, as nearly every id does."""
+    return "" if file == f"{root}{os.sep}{id_}" else file
+
+
+def pack_ids(
+    root: Path,
+    ids: StringColumn,
+    odd_files: StringColumn,
+    classes: Sequence[str],
+    notes: Iterable[Note],
+    **columns: NDArray[Any],
+) -> Index:
+    """An index of records with these sorted `ids`, and the `odd_file` of each."""
+    return Index(
+        {"classes": list(classes), "prefix": f"{root}{os.sep}"},
+        ids=ids,
+        files=odd_files,
+        notes=[json.dumps(n) for n in sorted(notes, key=lambda n: (n.kind, n.file, n.line or 0))],
+        **columns,
+    )
+
+
+def pack_labels(
+    root: Path, class_of: dict[str, str], known: Sequence[str], notes: Iterable[Note]
+) -> Index:
+    """An index of the files in `class_of`, numbering the classes by `class_order`."""
+    files = sorted(class_of, key=lambda file: record_id(root, file))
+    classes = class_order(class_of.values(), known)
+    numbers = {name: number for number, name in enumerate(classes)}
+    labels = np.array([numbers[class_of[file]] for file in files], np.int32)
+    return pack(root, files, classes, notes, labels=labels)

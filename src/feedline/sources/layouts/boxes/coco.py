@@ -1,0 +1,192 @@
+"""COCO's JSON: one file per split that lists images, categories and annotations."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from feedline.errors import FeedlineError, listing
+from feedline.sources.files.finder import Finder, spread
+from feedline.sources.files.split_files import dataset_root, file_of_split, split_files
+from feedline.sources.files.text import read_text, sample
+from feedline.sources.indexing.index import Index, Watch, stored_index
+from feedline.sources.indexing.packed import class_name
+from feedline.sources.layouts.boxes.layout import BoxLayout
+from feedline.sources.layouts.boxes.packer import ABSENT_IMAGE, BoxPacker
+from feedline.sources.source import Note
+
+MAX_BYTES = 4 << 30
+_LIST = re.compile(r'"(images|annotations|categories)"\s*:\s*\[')
+_BOXES = re.compile(r'"(categories|category_id|bbox)"\s*:')
+_OUTLINE = re.compile(r'"segmentation"\s*:\s*\[[^"}]*\]')
+_OTHER_TASKS = ("captions_", "person_keypoints_", "stuff_", "panoptic_", "image_info_")
+
+
+class Coco(BoxLayout):
+    looks_like = "COCO JSON files, beside the images or in annotations/"
+
+    def __init__(self, path: Path, split: str | None) -> None:
+        file = file_of_split(_files(path), path, split)
+        root = dataset_root(path)
+        self._attach(stored_index(("coco", root, file), partial(_scan, file, root)))
+
+    @classmethod
+    def recognises(cls, path: Path) -> bool:
+        return bool(_files(path)) and (path.is_dir() or _is_coco(path))
+
+    @classmethod
+    def splits(cls, path: Path) -> list[str]:
+        return [split for split in _files(path) if split]
+
+
+def _files(path: Path) -> dict[str | None, list[Path]]:
+    return split_files(path, (".json",), lambda f: _is_coco(f) and not _is_other_task(f))
+
+
+def _is_other_task(file: Path) -> bool:
+    return file.name.startswith(_OTHER_TASKS)
+
+
+def _is_coco(file: Path) -> bool:
+    ends = sample(file) + sample(file, end=True)
+    return bool(_LIST.search(ends) and _BOXES.search(ends))
+
+
+def _scan(file: Path, root: Path, watch: Watch) -> Index:
+    watch(file)
+    images, annotations, categories = _load(file)
+    packer = BoxPacker(root, watch)
+    classes, labels = _classes(categories, annotations, file)
+    numbers = _add_images(packer, images, file, root, Finder(watch))
+    with _entries_of(annotations, "annotations", file) as each:
+        for entry in each:
+            image_id, category_id = _key(entry["image_id"]), _key(entry["category_id"])
+            if image_id not in numbers:
+                kind = "boxes of unknown images left out"
+                packer.notes.append(Note(kind, str(file), detail=f"image_id {image_id}"))
+            elif category_id not in labels:
+                raise ValueError(f'its category_id {category_id} is not in "categories"')
+            elif (image := numbers[image_id]) is not None:
+                x, y, width, height = _bbox(entry["bbox"])
+                packer.add_box(
+                    image,
+                    labels[category_id],
+                    (x, y, x + width, y + height),
+                    ignore=bool(float(entry.get("iscrowd") or 0)),
+                    area=float(entry.get("area") or 0),
+                )
+    return packer.pack(classes, file)
+
+
+def _load(file: Path) -> list[list[Any]]:
+    text = read_text(file, MAX_BYTES)
+    try:
+        content = _parse(text)
+    except json.JSONDecodeError as error:
+        raise FeedlineError(
+            f"{file}, line {error.lineno}, column {error.colno}: this is not JSON ({error.msg})."
+        ) from None
+    except (ValueError, RecursionError) as error:
+        raise FeedlineError(f"{file} cannot be read as JSON ({error}).") from None
+    keys = ("images", "annotations", "categories")
+    for key in keys:
+        if not isinstance(content, dict) or not isinstance(content.get(key), list):
+            raise FeedlineError(f'{file} is not a COCO file of boxes: it has no list "{key}".')
+    return [content[key] for key in keys]
+
+
+def _parse(text: str) -> Any:
+    """Outlines are most of a file, and parsing them would take most of the time and memory."""
+    try:
+        return json.loads(_OUTLINE.sub('"segmentation":0', text))
+    except json.JSONDecodeError:
+        return json.loads(text)  # to fail at the right line and column
+
+
+def _key(id: object) -> str:
+    """1, 1.0 and "1" are one id."""
+    return str(int(id) if isinstance(id, float) and id.is_integer() else id)
+
+
+def _bbox(value: object) -> list[float]:
+    if not isinstance(value, list) or len(value) != 4:
+        raise ValueError('"bbox" must be [x, y, width, height]')
+    return [float(number) for number in value]
+
+
+def _classes(
+    categories: list[Any], annotations: list[Any], file: Path
+) -> tuple[list[str], dict[str, int]]:
+    """The names in the order of their ids, and each category id's place among them."""
+    with _entries_of(annotations, "annotations", file) as each:
+        used = {_key(entry["category_id"]) for entry in each}
+    names: dict[str, str] = {}
+    parents: dict[str, str] = {}
+    with _entries_of(categories, "categories", file) as each:
+        for entry in each:
+            id, name = _key(entry["id"]), class_name(entry["name"])
+            if entry["name"] is None or not name:
+                raise ValueError("its name is empty")
+            if names.setdefault(id, name) != name:
+                raise ValueError(f'its id {id} is also that of "{names[id]}"')
+            parents[id] = class_name(entry.get("supercategory"))
+    headings = set(parents.values())
+    ids = [i for i in names if i in used or names[i] not in headings or parents[i] == names[i]]
+    if all(id.isdecimal() for id in ids):
+        ids.sort(key=lambda id: (len(id), id))
+    places = {name: n for n, name in enumerate(dict.fromkeys(names[id] for id in ids))}
+    return list(places), {id: places[names[id]] for id in ids}
+
+
+def _add_images(
+    packer: BoxPacker, images: list[Any], file: Path, root: Path, finder: Finder
+) -> dict[str, int | None]:
+    """The packer's number for each image id; None for an image that is absent."""
+    with _entries_of(images, "images", file) as each:
+        names = [str(entry["file_name"]) for entry in each]
+    folder = finder.image_folder(file, root, spread(names))
+    if folder is None:
+        raise FeedlineError(
+            f"None of the images of {file} ({listing(names, 2) or 'it lists none'}) is under "
+            f"{root}; put them beside the file, in images/, or in a folder named after the split."
+        )
+    numbers: dict[str, int | None] = {}
+    named: dict[str, str] = {}
+    with _entries_of(images, "images", file) as each:
+        for name, entry in zip(names, each, strict=True):
+            id = _key(entry["id"])
+            if named.setdefault(id, name) != name:
+                raise ValueError(f"its id {id} is also that of {named[id]}")
+            if found := finder.image(name, folder):
+                height, width = float(entry.get("height") or 0), float(entry.get("width") or 0)
+                numbers[id] = packer.add_image(found, str(file), height, width)
+            else:
+                numbers[id] = None
+                packer.notes.append(Note(ABSENT_IMAGE, str(file), detail=name))
+    return numbers
+
+
+@contextmanager
+def _entries_of(entries: list[Any], key: str, file: Path) -> Iterator[Iterator[dict[str, Any]]]:
+    """Iterate over `entries`, and blame the current one for a missing or unusable field."""
+    at = 0
+
+    def each() -> Iterator[dict[str, Any]]:
+        nonlocal at
+        for entry in entries:
+            if not isinstance(entry, dict):
+                raise ValueError("it must be an object")
+            yield entry
+            at += 1
+
+    try:
+        yield each()
+    except FeedlineError:
+        raise
+    except KeyError as error:
+        raise FeedlineError(f'{file}: {key}[{at}] has no "{error.args[0]}".') from None
+    except (ValueError, TypeError, OverflowError) as error:
+        raise FeedlineError(f"{file}: {key}[{at}] cannot be used: {error}.") from None

@@ -1,0 +1,128 @@
+"""Collecting a dataset's boxes, cleaning them by one set of rules, and packing them."""
+
+import contextlib
+from array import array
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from feedline.errors import BadRecordError, FeedlineError
+from feedline.media.image import MAX_PIXELS, read_header
+from feedline.sources.indexing.index import Index, Watch
+from feedline.sources.indexing.packed import pack, record_id
+from feedline.sources.source import Note
+
+Corners = tuple[float, float, float, float]  #: xyxy
+
+ABSENT_IMAGE = "images that are named but absent left out"
+LABELS_WITHOUT_IMAGE = "label files without an image left out"
+# The columns of a row. The first seven say whether two rows are the same box.
+_IMAGE, _IGNORE, _LABEL, _CORNERS, _AREA, _LINE = 0, 1, 2, slice(3, 7), 7, 8
+
+
+class BoxPacker:
+    """`line_of(origin, line)` serves a reader that finds a box's true line only for a note."""
+
+    def __init__(
+        self, root: Path, watch: Watch, line_of: Callable[[str, int], int] = lambda _, line: line
+    ) -> None:
+        self.notes: list[Note] = []
+        self._root, self._watch, self._line_of = root, watch, line_of
+        self._numbers: dict[str, int] = {}
+        self._sizes: list[tuple[int, int]] = []
+        self._origins: list[str] = []
+        self._rows = array("d")
+
+    def add_image(self, file: str, origin: str, height: float, width: float) -> int:
+        """The number for `add_box`. `origin` is the file with the image's boxes.
+
+        Without a usable size, the image's own is taken.
+        """
+        if file in self._numbers:
+            self.notes.append(Note("images named twice taken once", origin, detail=file))
+            return self._numbers[file]
+        if not (1 <= height <= MAX_PIXELS and 1 <= width <= MAX_PIXELS):
+            height = width = MAX_PIXELS
+            self._watch(file)
+            with contextlib.suppress(BadRecordError):  # raised again when the record is fetched
+                height, width = read_header(file).size
+        self._sizes.append((round(height), round(width)))
+        self._origins.append(origin)
+        return self._numbers.setdefault(file, len(self._numbers))
+
+    def add_box(
+        self,
+        image: int,
+        label: int,
+        corners: Corners,
+        *,
+        line: int = 0,
+        ignore: bool = False,
+        area: float = 0,
+    ) -> None:
+        self._rows.extend((image, ignore, label, *corners, area, line))
+
+    def pack(self, classes: Sequence[str], where: object) -> Index:
+        """The index for `BoxLayout`. `where` names the data in an error."""
+        if not self._numbers:
+            raise FeedlineError(f"{where} has no images{self._why()}.")
+        files = list(self._numbers)
+        sizes = np.array(self._sizes, np.int32)
+        rows = self._cleaned(np.frombuffer(self._rows).reshape(-1, 9), sizes, files, classes)
+        if not len(rows):
+            raise FeedlineError(
+                f"{where} has {len(files):,} images, but none of them has a box{self._why()}. "
+                "Check that the labels are there, and named like their images."
+            )
+        order = sorted(range(len(files)), key=lambda n: record_id(self._root, files[n]))
+        records = np.argsort(order)[rows[:, _IMAGE].astype(np.intp)]
+        trainable = records[rows[:, _IGNORE] == 0]
+        rows = rows[np.lexsort((rows[:, _IGNORE], records))]
+        return pack(
+            self._root,
+            [files[n] for n in order],
+            classes,
+            self.notes,
+            sizes=sizes[order],
+            starts=np.cumsum(np.bincount(records + 1, minlength=len(files) + 1)),
+            counts=np.bincount(trainable, minlength=len(files)).astype(np.int32),
+            boxes=rows[:, _CORNERS].astype(np.float32),
+            labels=rows[:, _LABEL].astype(np.int32),
+            areas=rows[:, _AREA],
+        )
+
+    def _cleaned(
+        self,
+        rows: NDArray[np.float64],
+        sizes: NDArray[np.int32],
+        files: Sequence[str],
+        classes: Sequence[str],
+    ) -> NDArray[np.float64]:
+        """The rows, clipped to their images, without those that are no box or come twice."""
+        same = np.ascontiguousarray(rows[:, :_AREA]).view(f"V{8 * _AREA}").ravel()
+        repeated = np.ones(len(rows), bool)
+        repeated[np.unique(same, return_index=True)[1]] = False
+        corners = rows[:, _CORNERS]
+        swapped = (corners[:, 2:] < corners[:, :2]).any(1)
+        limits = sizes[rows[:, _IMAGE].astype(np.intp)][:, [1, 0, 1, 0]]
+        corners[:] = corners.clip(0, limits).astype(np.float32)
+        has_area = (corners[:, 2:] > corners[:, :2]).all(1)  # false for NaN
+        for kind, chosen in (
+            ("boxes with swapped corners left out", swapped),
+            ("boxes without area left out", ~has_area & ~swapped),
+            ("repeated boxes taken once", has_area & repeated),
+        ):
+            for image, label, line in rows[chosen][:, [_IMAGE, _LABEL, _LINE]].astype(int).tolist():
+                detail = f"{classes[label]} in {record_id(self._root, files[image])}"
+                origin = self._origins[image]
+                self.notes.append(Note(kind, origin, self._line_of(origin, line) or None, detail))
+        return rows[has_area & ~repeated]
+
+    def _why(self) -> str:
+        if not self.notes:
+            return ""
+        first = self.notes[0]
+        count = sum(note.kind == first.kind for note in self.notes)
+        return f" ({count:,} {first.kind}, such as {first.detail or first.file})"

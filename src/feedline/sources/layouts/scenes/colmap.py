@@ -1,0 +1,101 @@
+"""A COLMAP reconstruction: `images/` beside `sparse/0`, as text or binary."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from feedline.errors import FeedlineError
+from feedline.sources.files.listing import IMAGE_SUFFIXES, clean_name, walk
+from feedline.sources.indexing.index import Watch
+from feedline.sources.layouts.scenes.layout import Scene, Scenes
+from feedline.sources.layouts.scenes.tracks import (
+    ABSENT,
+    NO_POSE,
+    Lens,
+    Track,
+    inverted,
+    refuse_lens,
+)
+from feedline.sources.layouts.videos.sequences import natural
+from feedline.sources.source import Note
+
+# The models' parameters in COLMAP's order, by the fields of `Lens`; `f` is both focal lengths.
+_MODELS = {
+    "SIMPLE_PINHOLE": "f cx cy",
+    "PINHOLE": "fx fy cx cy",
+    "SIMPLE_RADIAL": "f cx cy k1",
+    "RADIAL": "f cx cy k1 k2",
+    "OPENCV": "fx fy cx cy k1 k2 p1 p2",
+    "FULL_OPENCV": "fx fy cx cy k1 k2 p1 p2 k3 k4 k5 k6",
+}
+
+
+class Colmap(Scenes):
+    looks_like = "images/ beside a COLMAP model in sparse/0"
+
+    @classmethod
+    def scenes_in(cls, path: Path, watch: Watch) -> Iterator[Scene]:
+        if _model_folder(path, watch):
+            yield Scene(path)
+
+    @classmethod
+    def tracks(
+        cls, scene: Scene, split: str | None, notes: list[Note], watch: Watch
+    ) -> list[Track]:
+        folder, pictures = _model_folder(scene.folder, watch), scene.folder / "images"
+        assert folder is not None
+        for file in folder.iterdir():
+            watch(file)
+        model = _read_model(folder)
+        posed = {
+            clean_name(image.name.replace("\\", "/")): image
+            for image in model.images.values()
+            if image.has_pose
+        }
+        files = walk(pictures, IMAGE_SUFFIXES, watch) if pictures.is_dir() else ()
+        present = {clean_name(name): name for name in files}
+        numbers, poses, lenses, names = [], [], [], []
+        for number, name in enumerate(sorted(posed.keys() | present, key=natural)):
+            if name in posed and name in present:
+                numbers.append(number)
+                poses.append(inverted(posed[name].cam_from_world().matrix()))
+                lenses.append(_lens(model.cameras[posed[name].camera_id], folder))
+                names.append(present[name])
+            else:
+                notes.append(Note(ABSENT if name in posed else NO_POSE, str(pictures / name)))
+        return [Track(numbers, poses, lenses, f"{pictures}/", names)]
+
+
+def _model_folder(scene: Path, watch: Watch) -> Path | None:
+    """COLMAP's undistorter writes its model directly into `sparse`."""
+    for folder in (scene / "sparse" / "0", scene / "sparse"):
+        watch(folder)
+        if (folder / "cameras.bin").is_file() or (folder / "cameras.txt").is_file():
+            return folder
+    return None
+
+
+def _read_model(folder: Path) -> Any:
+    try:
+        import pycolmap
+    except ImportError:
+        raise FeedlineError(
+            f"{folder} is a COLMAP model, which needs the extra feedline[colmap]: "
+            "pip install pycolmap"
+        ) from None
+    try:
+        return pycolmap.Reconstruction(str(folder))
+    except Exception as error:
+        raise FeedlineError(
+            f"{folder} cannot be read as a COLMAP model ({error}); it needs whole cameras, images "
+            "and points3D files, all text or all binary."
+        ) from error
+
+
+def _lens(camera: Any, folder: Path) -> Lens:
+    if camera.model.name not in _MODELS:
+        raise refuse_lens(folder, camera.model.name)
+    values = dict(zip(_MODELS[camera.model.name].split(), camera.params.tolist(), strict=True))
+    if "f" in values:
+        values["fx"] = values["fy"] = values.pop("f")
+    return Lens(width=camera.width, height=camera.height, **values)

@@ -1,0 +1,5 @@
+"""Classification."""
+
+from feedline.tasks.classify.task import Classify
+
+__all__ = ["Classify"]

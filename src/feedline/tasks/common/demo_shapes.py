@@ -1,0 +1,45 @@
+"""Pictures of simple shapes."""
+
+from pathlib import Path
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+from PIL import Image
+
+from feedline.geometry.affine import Rect
+from feedline.media.image import Pixels
+
+# The distance of each corner from the centre, going round.
+SHAPES = {"circle": [1.0] * 40, "star": [1.0, 0.45] * 5, "triangle": [1.0] * 3}
+
+
+def backdrop(rng: Generator, height: int, width: int, dark: bool) -> Pixels:
+    """Soft blotches of colour, on which a bright shape shows if `dark` and a dim one if not."""
+    blotches = rng.integers(0, 90, (4, 5, 3), np.uint8) + np.uint8(0 if dark else 165)
+    return np.asarray(cv2.resize(blotches, (width, height), interpolation=cv2.INTER_CUBIC))
+
+
+def draw_shape(
+    pixels: Pixels,
+    rng: Generator,
+    shape: str,
+    centre: tuple[float, float],
+    radius: float,
+    dark: bool,
+) -> Rect:
+    """Draw it at a random angle in a colour that suits the backdrop, and give its box."""
+    reach = radius * np.array(SHAPES[shape])
+    angles = rng.uniform(0, 2 * np.pi) + np.linspace(0, 2 * np.pi, len(reach), endpoint=False)
+    corners = np.rint(centre + reach[:, None] * np.stack([np.cos(angles), np.sin(angles)], 1))
+    colour = rng.permutation(
+        [255, int(rng.integers(120, 256)), 90] if dark else [0, int(rng.integers(0, 130)), 150]
+    )
+    cv2.fillPoly(pixels, [corners.astype(np.int32)], colour.tolist(), cv2.LINE_AA)
+    (x0, y0), (x1, y1) = corners.min(0).tolist(), (corners.max(0) + 1).tolist()
+    return x0, y0, x1, y1
+
+
+def save(pixels: Pixels, file: Path) -> None:
+    file.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(pixels).save(file, quality=92)

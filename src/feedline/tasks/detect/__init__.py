@@ -1,0 +1,5 @@
+"""Detection."""
+
+from feedline.tasks.detect.task import Detect
+
+__all__ = ["Detect"]

@@ -1,0 +1,82 @@
+"""Shapes to find: many by day in YOLO's layout, and a few by night in Pascal VOC's."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from numpy.random import Generator
+
+from feedline.geometry.affine import Rect
+from feedline.media.image import Pixels
+from feedline.tasks.common.demo_shapes import SHAPES, backdrop, draw_shape, save
+
+PLAN = """\
+task: detect
+batch_size: 16
+train:
+  - day                                       # YOLO, with train/ and val/
+  - {path: night, repeat: 2, holdout: 0.2}    # Pascal VOC without splits, so a fifth is held out
+stages:
+  - name: mosaic
+    epochs: 5
+    size: 96
+    transforms: [mosaic, {affine: {scale: [0.7, 1.3]}}, hsv, flip]
+    val_every: 5
+  - name: clean                               # no mosaic, one more loss, and the rate at its floor
+    epochs: 2
+    transforms: [letterbox, hsv, flip]
+    flags: {l1_loss: true}
+    hold_lr: true
+    val_every: 1
+model: yolox-nano
+optimizer: {name: adamw, lr: 5e-3}
+schedule: {name: cosine, warmup_epochs: 1, floor: 0.1}
+"""
+
+HEIGHT, WIDTH, CELL = 120, 120, 60
+Shapes = list[tuple[str, Rect]]
+
+
+def write(folder: Path) -> None:
+    rng = np.random.default_rng(0)
+    for split, count in (("train", 400), ("val", 40)):
+        labels = folder / "day" / split / "labels"
+        labels.mkdir(parents=True)
+        for name, pixels, shapes in _scenes(rng, count, dark=False):
+            save(pixels, labels.with_name("images") / f"{name}.jpg")
+            (labels / f"{name}.txt").write_text(_as_yolo(shapes), "utf-8")
+    config = f"train: train/images\nval: val/images\nnames: [{', '.join(SHAPES)}]\n"
+    (folder / "day" / "data.yaml").write_text(config, "utf-8")
+    for name, pixels, shapes in _scenes(rng, 125, dark=True):
+        save(pixels, folder / "night" / f"{name}.jpg")
+        (folder / "night" / f"{name}.xml").write_text(_as_voc(shapes), "utf-8")
+
+
+def _scenes(rng: Generator, count: int, dark: bool) -> Iterator[tuple[str, Pixels, Shapes]]:
+    """Pictures with shapes in some cells of a grid, so that none hides another."""
+    cells = [(x, y) for x in range(0, WIDTH, CELL) for y in range(0, HEIGHT, CELL)]
+    for number in range(count):
+        pixels, shapes = backdrop(rng, HEIGHT, WIDTH, dark), []
+        for corner in rng.permutation(cells)[: rng.integers(2, len(cells) + 1)]:
+            shape, radius = str(rng.choice(list(SHAPES))), rng.uniform(16, 26)
+            x, y = corner + rng.uniform(radius, CELL - radius - 1, 2)
+            shapes.append((shape, draw_shape(pixels, rng, shape, (x, y), radius, dark)))
+        yield f"{number:03d}", pixels, shapes
+
+
+def _as_yolo(shapes: Shapes) -> str:
+    return "".join(
+        f"{list(SHAPES).index(shape)} {(x0 + x1) / 2 / WIDTH:.5f} {(y0 + y1) / 2 / HEIGHT:.5f} "
+        f"{(x1 - x0) / WIDTH:.5f} {(y1 - y0) / HEIGHT:.5f}\n"
+        for shape, (x0, y0, x1, y1) in shapes
+    )
+
+
+def _as_voc(shapes: Shapes) -> str:
+    objects = "".join(
+        f"  <object><name>{shape}</name><bndbox><xmin>{x0 + 1}</xmin><ymin>{y0 + 1}</ymin>"
+        f"<xmax>{x1}</xmax><ymax>{y1}</ymax></bndbox></object>\n"
+        for shape, (x0, y0, x1, y1) in shapes
+    )
+    size = f"  <size><width>{WIDTH}</width><height>{HEIGHT}</height></size>\n"
+    return f"<annotation>\n{size}{objects}</annotation>\n"

@@ -1,0 +1,89 @@
+"""The two kinds of model that detection trains, behind one pair of methods."""
+
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from torch import Tensor, nn
+
+from feedline.errors import FeedlineError
+from feedline.models import yolox
+from feedline.tasks.detect.data import DetectBatch
+from feedline.training.task import Sums, Task
+
+Found = Sequence[Mapping[str, Tensor]]  #: each image's `boxes`, `scores` and `labels`
+
+
+class Detector:
+    """A model that follows torchvision's convention, but has no class for the background."""
+
+    def __init__(self, model: nn.Module, batch: DetectBatch) -> None:
+        self._model, self._batch = model, batch
+        self._images = Task.inputs(model, batch.images)
+
+    def loss(self) -> Sums:
+        pairs = zip(self._batch.boxes, self._batch.labels, strict=True)
+        targets = [{"boxes": boxes, "labels": labels} for boxes, labels in pairs]
+        with contextlib.nullcontext() if self._model.training else _giving_losses(self._model):
+            losses = self._model(list(self._images), targets)
+        if not isinstance(losses, Mapping):
+            raise _unconventional("model(images, targets) must return a dict of losses", losses)
+        return {
+            name.removeprefix("loss_"): (mean.float() * len(targets), len(targets))
+            for name, mean in losses.items()
+        }
+
+    def find(self) -> Found:
+        found = self._model(list(self._images))
+        keys = {"boxes", "scores", "labels"}
+        if not all(isinstance(each, Mapping) and keys <= each.keys() for each in found):
+            raise _unconventional(
+                "model(images) must return a dict of boxes, scores and labels for each image", found
+            )
+        return found
+
+
+class Yolox(Detector):
+    """One forward pass serves both the loss and the detections."""
+
+    def __init__(self, model: nn.Module, batch: DetectBatch) -> None:
+        super().__init__(model, batch)
+        self._size = batch.images.shape[-2:]
+        self._raw = model(self._images, raw=True)
+
+    def loss(self) -> Sums:
+        batch = self._batch
+        l1 = batch.flags.get("l1_loss", False)
+        sums, positives = yolox.yolox_loss(self._raw, self._size, batch.boxes, batch.labels, l1)
+        return {name: (total, positives) for name, total in sums.items()}
+
+    def find(self) -> Found:
+        return yolox.detections(yolox.decode(self._raw, self._size))
+
+
+def detector(model: nn.Module, batch: DetectBatch) -> Detector:
+    uncompiled = getattr(model, "_orig_mod", model)
+    return (Yolox if isinstance(uncompiled, yolox.YOLOX) else Detector)(model, batch)
+
+
+@contextlib.contextmanager
+def _giving_losses(model: nn.Module) -> Iterator[None]:
+    """Training mode for the model's control flow, but not for its norms and dropout layers."""
+    switched = [
+        module
+        for module in model.modules()
+        if (module is model or list(module.children())) and not hasattr(module, "running_mean")
+    ]
+    for module in switched:
+        module.training = True
+    try:
+        yield
+    finally:
+        for module in switched:
+            module.training = False
+
+
+def _unconventional(rule: str, got: Any) -> FeedlineError:
+    return FeedlineError(
+        f"As with torchvision's detectors, {rule}; it returned a {type(got).__name__}."
+    )

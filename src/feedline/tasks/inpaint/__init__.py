@@ -1,0 +1,5 @@
+"""Video inpainting."""
+
+from feedline.tasks.inpaint.task import Inpaint
+
+__all__ = ["Inpaint"]

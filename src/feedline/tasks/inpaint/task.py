@@ -1,0 +1,72 @@
+"""Video inpainting."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+from torch import Tensor, nn
+
+from feedline.models.smooth_fill import smooth_fill
+from feedline.tasks.common.picture_scores import (
+    Scored,
+    as_bytes,
+    checked_output,
+    picture_scores,
+    prediction,
+    psnr,
+    ssim,
+)
+from feedline.tasks.inpaint.data import InpaintBatch
+from feedline.training.task import Summary, Sums, Task, as_floats
+
+
+class Inpaint(Task):
+    data = "inpaint"
+    monitor = "psnr"
+    flags: ClassVar[Mapping[str, Any] | None] = {"fill_flow": bool}
+
+    def defaults(self, model: str | None, batch_size: int) -> dict[str, Any]:
+        return {"model": "inpainter"}
+
+    def loss(self, model: nn.Module, batch: InpaintBatch) -> Sums:
+        return _errors(self._run(model, batch), batch.images, batch.masks)
+
+    def observe(self, model: nn.Module, batch: InpaintBatch) -> list[Scored]:
+        output, scored = self._run(model, batch), []
+        for at, (id_, counted) in enumerate(zip(batch.ids, batch.counted, strict=True)):
+            own, truth, masks = (each[at, counted] for each in (output, batch.images, batch.masks))
+            guess = as_bytes(own).where(masks, truth)
+            figures = psnr(guess, truth).tolist(), ssim(guess, truth).tolist()
+            losses = as_floats(_errors(own, truth, masks))
+            scored.append(Scored(id_, int(batch.lengths[at]), *figures, losses))
+        return scored
+
+    def summarise(self, observations: Sequence[Any]) -> Summary:
+        return picture_scores(observations)
+
+    def predict(self, model: nn.Module, batch: InpaintBatch) -> list[dict[str, Any]]:
+        guesses = as_bytes(self._run(model, batch)).where(batch.masks, batch.images)
+        return [
+            prediction(
+                *(each[at, counted] for each in (guesses, batch.images, batch.frame_indices))
+            )
+            for at, counted in enumerate(batch.counted)
+        ]
+
+    def _run(self, model: nn.Module, batch: InpaintBatch) -> Tensor:
+        """The model sees nothing of what is in the holes."""
+        masks, fill = batch.masks, batch.flags.get("fill_flow")
+        flows = {
+            name: smooth_fill(flow, masks) if fill else flow.masked_fill(masks, 0)
+            for name in ("flow_forward", "flow_backward")
+            if (flow := getattr(batch, name)) is not None
+        }
+        frames = self.inputs(model, batch.images).masked_fill(masks, 0)
+        return checked_output(model(frames, masks, **flows), batch.images)
+
+
+def _errors(output: Tensor, truth: Tensor, masks: Tensor) -> Sums:
+    error = (output - truth / 255).abs().mean(-3, keepdim=True)
+    return {
+        name: ((error * where).sum(), where.sum())
+        for name, where in (("holes", masks), ("outside", ~masks))
+    }

@@ -1,0 +1,64 @@
+"""View synthesis."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+from torch import Tensor, nn
+
+from feedline.tasks.common.picture_scores import (
+    Scored,
+    as_bytes,
+    checked_output,
+    picture_scores,
+    prediction,
+    psnr,
+    ssim,
+)
+from feedline.tasks.views.data import ViewsBatch
+from feedline.training.task import Summary, Sums, Task, as_floats
+
+
+class Views(Task):
+    data = "views"
+    monitor = "psnr"
+    shared_count = True
+    flags: ClassVar[Mapping[str, Any] | None] = {}
+
+    def defaults(self, model: str | None, batch_size: int) -> dict[str, Any]:
+        return {"model": "plane-sweep"}
+
+    def loss(self, model: nn.Module, batch: ViewsBatch) -> Sums:
+        return _error(*self._run(model, batch))
+
+    def observe(self, model: nn.Module, batch: ViewsBatch) -> list[Scored]:
+        scored = []
+        for id_, output, truth in zip(batch.ids, *self._run(model, batch), strict=True):
+            guess = as_bytes(output)
+            figures = psnr(guess, truth).tolist(), ssim(guess, truth).tolist()
+            scored.append(Scored(id_, len(truth), *figures, as_floats(_error(output, truth))))
+        return scored
+
+    def summarise(self, observations: Sequence[Any]) -> Summary:
+        return picture_scores(observations)
+
+    def predict(self, model: nn.Module, batch: ViewsBatch) -> list[dict[str, Any]]:
+        output, truth = self._run(model, batch)
+        targets = slice(batch.inputs, None)
+        return [
+            prediction(as_bytes(output[at]), truth[at], batch.frame_indices[at, targets])
+            | {"camera_indices": batch.camera_indices[at, targets].tolist()}
+            for at in range(len(truth))
+        ]
+
+    def _run(self, model: nn.Module, batch: ViewsBatch) -> tuple[Tensor, Tensor]:
+        """The model's targets, and the true ones."""
+        images, truth = batch.images[:, : batch.inputs], batch.images[:, batch.inputs :]
+        output = model(
+            self.inputs(model, images), batch.rays(), batch.c2w, batch.intrinsics, **batch.extras
+        )
+        return checked_output(output, truth), truth
+
+
+def _error(output: Tensor, truth: Tensor) -> Sums:
+    errors = (output - truth / 255).square().mean((-3, -2, -1))
+    return {"loss": (errors.sum(), errors.numel())}

@@ -1,0 +1,100 @@
+"""From a plan's `optimizer:` to a torch optimizer."""
+
+import inspect
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.optim import Optimizer
+
+from feedline.errors import FeedlineError, suggest
+from feedline.plan.training import OptimizerKeys
+
+OPTIMIZERS: dict[str, type[Optimizer]] = {
+    "adam": torch.optim.Adam,
+    "adamw": torch.optim.AdamW,
+    "sgd": torch.optim.SGD,
+    "rmsprop": torch.optim.RMSprop,
+    "adagrad": torch.optim.Adagrad,
+}
+
+_BY_SHAPE = "_feedline_groups_by_shape"
+
+
+def build_optimizer(
+    keys: OptimizerKeys | None, model: nn.Module, device: torch.device
+) -> Optimizer:
+    keys = keys or OptimizerKeys()
+    name = keys.name or "adam"
+    if name not in OPTIMIZERS:
+        raise FeedlineError(
+            f'optimizer: there is no "{name}"; {suggest(name, OPTIMIZERS, "optimizers")}'
+        )
+    known = list(inspect.signature(OPTIMIZERS[name]).parameters)[1:]
+    for key in keys.args.keys() - set(known):
+        choices = suggest(key, [*known, "decay_biases"], "keys")
+        raise FeedlineError(f'optimizer: {name} has no key "{key}"; {choices}')
+    settings: dict[str, Any] = {"lr": keys.lr or 1e-3}
+    if name == "sgd":
+        settings["momentum"] = 0.9
+    if keys.weight_decay is not None:
+        settings["weight_decay"] = keys.weight_decay
+    if device.type == "cuda" and name in ("adam", "adamw", "sgd") and "foreach" not in keys.args:
+        settings["fused"] = True  # one kernel, and fp16's overflow check stays on the device
+    parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
+    groups: list[dict[str, Any]] = [{"params": parameters}]
+    if keys.decay_biases is False:
+        spared = _spared(model)
+        groups = [
+            {"params": [p for p in parameters if p not in spared]},
+            {"params": [p for p in parameters if p in spared], "weight_decay": 0.0},
+        ]
+    try:
+        optimizer = OPTIMIZERS[name](groups, **(settings | keys.args))
+    except (ValueError, TypeError) as error:
+        raise FeedlineError(f"optimizer: {name} refuses its settings: {error}.") from error
+    if keys.decay_biases is False:
+        by_shape = [p for p in parameters if p.ndim > 1], [p for p in parameters if p.ndim <= 1]
+        vars(optimizer)[_BY_SHAPE] = by_shape
+    if all(map(optimizer.defaults.get, ("fused", "momentum"))) and not keys.args.get("dampening"):
+        # Fused SGD leaves its momentum uninitialised if fp16 overflows in the first step.
+        for parameter in parameters:
+            optimizer.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
+    return optimizer
+
+
+def adopt_stored_groups(optimizer: Optimizer, sizes: Sequence[int]) -> None:
+    """A run that began by sparing only vectors the weight decay goes on with those groups.
+
+    A checkpoint numbers its moments through the groups, and `sizes` is all that it says of them.
+    """
+    by_shape = getattr(optimizer, _BY_SHAPE, ())
+    if [len(parameters) for parameters in by_shape] == list(sizes):
+        for group, parameters in zip(optimizer.param_groups, by_shape, strict=True):
+            group["params"] = parameters
+
+
+def match_layouts(optimizer: Optimizer) -> None:
+    """Lay each moment out in memory like its parameter, as fused optimizers require."""
+    for parameter, state in optimizer.state.items():
+        for name, facts in state.items():
+            if (
+                isinstance(facts, Tensor)
+                and facts.layout == torch.strided
+                and facts.shape == parameter.shape
+                and facts.stride() != parameter.stride()
+            ):
+                state[name] = torch.empty_like(parameter, dtype=facts.dtype).copy_(facts)
+
+
+def _spared(model: nn.Module) -> set[Tensor]:
+    """Biases, norms, and what the model's `no_weight_decay()` names, with timm's wildcards."""
+    named = getattr(model, "no_weight_decay", None)
+    patterns = ["*.bias", *(named() if callable(named) else ())]
+    return {
+        parameter
+        for name, parameter in model.named_parameters()
+        if parameter.ndim <= 1 or any(fnmatchcase(name, pattern) for pattern in patterns)
+    }

@@ -1,0 +1,1 @@
+"""Acting together with the other ranks."""

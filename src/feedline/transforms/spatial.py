@@ -1,0 +1,81 @@
+"""Transforms that crop, scale and mirror the canvas."""
+
+from dataclasses import dataclass
+from math import sqrt
+
+from numpy.random import Generator
+
+from feedline.geometry.affine import Affine, Size, bounds
+from feedline.geometry.view import View
+from feedline.transforms.settings import Portion, PortionRange, Probability, Range, uniform
+
+
+@dataclass(frozen=True)
+class Resize:
+    """Stretch to the stage's size."""
+
+    def __call__(self, view: View, rng: Generator) -> View:
+        size = view.context.size
+        return view.then(Affine.crop(bounds(view.size), size), size)
+
+
+@dataclass(frozen=True)
+class CenterCrop:
+    """Keep `fraction` of each side of the largest centred window of the output's shape."""
+
+    fraction: Portion = 1.0
+
+    def __call__(self, view: View, rng: Generator) -> View:
+        size = view.context.size
+        zoom = max(size[0] / view.height, size[1] / view.width) / self.fraction
+        return view.then(Affine.scale(zoom, zoom).centred(view.size, size), size)
+
+
+@dataclass(frozen=True)
+class RandomResizedCrop:
+    """Stretch a random window to the stage's size.
+
+    `scale` is the window's share of the area, and `ratio` its shape relative to the output's.
+    """
+
+    scale: PortionRange = (0.08, 1.0)
+    ratio: Range = (3 / 4, 4 / 3)
+
+    def __call__(self, view: View, rng: Generator) -> View:
+        size = view.context.size
+        height, width = self._window(view.size, size[1] / size[0], rng)
+        x, y = rng.random() * (view.width - width), rng.random() * (view.height - height)
+        return view.then(Affine.crop((x, y, x + width, y + height), size), size)
+
+    def _window(self, canvas: Size, shape: float, rng: Generator) -> tuple[float, float]:
+        height, width = canvas
+        low, high = self.ratio
+        for _ in range(10):
+            area = height * width * uniform(rng, *self.scale)
+            ratio = shape * low * (high / low) ** rng.random()
+            if area / ratio <= height**2 and area * ratio <= width**2:
+                return sqrt(area / ratio), sqrt(area * ratio)
+        ratio = min(max(width / height, shape * low), shape * high)
+        return min(height, width / ratio), min(width, height * ratio)
+
+
+@dataclass(frozen=True)
+class Letterbox:
+    """Scale to fit the stage's size, at the top left, on grey."""
+
+    def __call__(self, view: View, rng: Generator) -> View:
+        size = view.context.size
+        zoom = min(size[0] / view.height, size[1] / view.width)
+        return view.then(Affine.scale(zoom, zoom), size)
+
+
+@dataclass(frozen=True)
+class Flip:
+    """Mirror left to right with probability `p`."""
+
+    p: Probability = 0.5
+
+    def __call__(self, view: View, rng: Generator) -> View:
+        if rng.random() >= self.p:
+            return view
+        return view.then(Affine.mirror(view.width))

@@ -1,0 +1,110 @@
+"""A finished run is never passed off as one with other settings."""
+
+import shutil
+
+import pytest
+import torch
+
+import feedline as fl
+from tests.training import parts
+from tests.training.parts import assert_identical, lines, train, weights
+
+
+def contents(folder):
+    files = (file for file in folder.rglob("*") if file.is_file() and file.name != ".lock")
+    return {file: (file.read_bytes(), file.stat().st_mtime_ns) for file in files}
+
+
+@pytest.fixture(scope="module")
+def finished(colours, tmp_path_factory):
+    run = tmp_path_factory.mktemp("finished")
+    train(parts.plan_keys(colours), run)
+    return run
+
+
+@pytest.fixture(params=["today's", "without settings"])
+def run(finished, tmp_path, request):
+    run = shutil.copytree(finished, tmp_path / "run")
+    if request.param == "without settings":  # as the first release wrote them
+        for file in run.glob("checkpoints/*.pt"):
+            torch.save({k: v for k, v in torch.load(file).items() if k != "settings"}, file)
+    return run
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"optimizer": {"name": "sgd", "lr": 0.5}}, "optimizer.lr was 0.1 and is now 0.5"),
+        ({"ema": 0.9}, "ema was unset and is now 0.9"),
+        ({"schedule": "constant"}, "schedule.name was cosine"),
+        ({"val_size": 16}, r"val_size was \[12, 12\] and is now \[16, 16\]"),
+        ({"monitor": "loss"}, "monitor was unset"),
+    ],
+)
+def test_other_settings_are_refused_and_change_nothing(colours, run, changes, message):
+    before = contents(run)
+    with pytest.raises(fl.FeedlineError, match=f"is finished.*{message}.*--overwrite"):
+        train(parts.plan_keys(colours, **changes), run)
+    assert contents(run) == before
+
+
+def test_other_validation_data_is_refused_but_moved_data_is_not(colours, run, tmp_path):
+    moved = shutil.copytree(colours, tmp_path / "moved")
+    assert train(parts.plan_keys(moved, checkpoint_every=5), run)["samples"] == 9
+    assert fl.Plan.load(run / "plan.yaml").train[0].path == moved
+    (moved / "val/red/0.png").unlink()
+    with pytest.raises(fl.FeedlineError, match="the validation data is other data"):
+        train(parts.plan_keys(moved), run)
+
+
+def test_a_run_that_stopped_early_is_finished_until_it_gets_more_patience(colours, tmp_path):
+    keys = parts.plan_keys(colours, monitor="top5", early_stop=1)
+    train(keys, tmp_path)
+    with pytest.raises(fl.FeedlineError, match="is finished"):
+        train(keys | {"clip_grad": 1}, tmp_path)
+    train(keys | {"early_stop": 9}, tmp_path)
+    assert lines(tmp_path)[-1]["step"] == 11
+
+
+def test_a_trainers_own_arguments_count_too(tmp_path):
+    data = [(torch.ones(2, 2), torch.tensor([0, 1]))]
+    fl.Trainer(torch.nn.Linear(2, 2), data, lr=0.1, out=tmp_path).fit(2)
+    trainer = fl.Trainer(torch.nn.Linear(2, 2), data, lr=0.2, out=tmp_path)
+    assert trainer.evaluate(data)["samples"] == 2
+    with pytest.raises(fl.FeedlineError, match=r"optimizer.lr was 0.1 and is now 0.2"):
+        trainer.fit(2)
+    assert trainer.fit(3) == trainer.fit(3)
+
+
+def overwrite(keys, run):
+    return fl.train(fl.Plan(**keys), run, workers=0, device="cpu", overwrite=True)
+
+
+def test_overwriting_starts_afresh_and_deletes_only_the_runs_own(colours, finished, tmp_path):
+    run = shutil.copytree(finished, tmp_path / "run")
+    for name in ("notes.txt", "plan.mine.yaml", "plan.1.yaml"):
+        (run / name).touch()
+    keys = parts.plan_keys(colours, seed=3, stages=[{"epochs": 1, "size": 8}])
+    overwrite(keys, run)
+    train(keys, tmp_path / "new")
+    assert_identical(weights(run), weights(tmp_path / "new"))
+    assert (lines(run), parts.checkpoint_steps(run)) == (lines(tmp_path / "new"), [3])
+    assert sorted(file.name for file in run.glob("[np]*")) == [
+        "notes.txt",
+        "plan.mine.yaml",
+        "plan.yaml",
+    ]
+    assert len(list(run.glob("events*"))) == 1
+
+
+def test_overwriting_loses_nothing_to_a_mistake(colours, finished, tmp_path):
+    run = shutil.copytree(finished, tmp_path / "run")
+    before, keys = contents(run), parts.plan_keys(colours)
+    with pytest.raises(fl.FeedlineError, match="adamv"):
+        overwrite(keys | {"optimizer": "adamv"}, run)
+    with pytest.raises(fl.FeedlineError, match="which the model starts from"):
+        overwrite(keys | {"model": keys["model"] | {"weights": run / "best.safetensors"}}, run)
+    assert contents(run) == before
+    (run / "checkpoints/.feedline").unlink()
+    with pytest.raises(fl.FeedlineError, match="is not a run's folder"):
+        overwrite(keys, run)

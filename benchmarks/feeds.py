@@ -6,7 +6,7 @@ from typing import Any
 
 import feedline as fl
 from benchmarks.peers import clips, crops, mosaics
-from benchmarks.timing import WORKERS, BatchBuilder, delivered
+from benchmarks.timing import WORKERS, Feed, delivered
 
 CACHE = "4GB"
 STAGES: dict[str, dict[str, Any]] = {
@@ -35,12 +35,12 @@ def batches(loader: fl.Loader) -> Iterator[Any]:
         yield from loader
 
 
-def planned(task: str, root: str, batch_size: int, cache: bool) -> BatchBuilder:
+def planned(task: str, root: str, batch_size: int, cache: bool) -> Feed:
     work = plan(task, root, batch_size)
     with fl.Loader(work, workers=WORKERS, cache=CACHE if cache else 0) as loader:
         yield from delivered((batch.images for batch in batches(loader)), STAGES[task]["size"])
 
 
-def drop_in(root: str, batch_size: int) -> BatchBuilder:
+def drop_in(root: str, batch_size: int) -> Feed:
     with fl.Loader(crops.PillowPhotos(root), batch_size=batch_size, workers=WORKERS) as loader:
-        yield from crops.builder_of(batches(loader))
+        yield from crops.feed_of(batches(loader))

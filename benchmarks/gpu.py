@@ -17,7 +17,7 @@ from benchmarks import data, feeds, output
 from benchmarks.peers.crops import PillowPhotos
 from benchmarks.peers.plain_mosaic import PlainMosaics, collate
 from benchmarks.peers.stock import endless
-from benchmarks.timing import BatchBuilder, rate
+from benchmarks.timing import Feed, rate
 from feedline.models.yolox import build_yolox, yolox_loss
 from feedline.system.machine import usable_cores
 
@@ -93,7 +93,7 @@ def training(title: str, work: Work, options: argparse.Namespace) -> dict[str, A
     model = work.model().to(DEVICE, memory_format=torch.channels_last)
     optimizer = torch.optim.SGD(model.parameters(), lr=1e-4, momentum=0.9)
 
-    def steps(batches: Iterator[tuple[Any, ...]]) -> BatchBuilder:
+    def steps(batches: Iterator[tuple[Any, ...]]) -> Feed:
         for images, *targets in batches:
             images = images.contiguous(memory_format=torch.channels_last)
             with torch.autocast(DEVICE.type, torch.bfloat16, enabled=CUDA):
@@ -131,7 +131,7 @@ def scaling(options: argparse.Namespace) -> dict[str, Any]:
     return rates
 
 
-def _measure(feed: BatchBuilder, workers: int, seconds: float, rounds: int) -> list[float]:
+def _measure(feed: Feed, workers: int, seconds: float, rounds: int) -> list[float]:
     for _ in range(2 * workers):  # start the workers, fill the cache, let cuDNN choose kernels
         next(feed)
     return [rate(feed, seconds, workers, _clock) for _ in range(rounds)]

@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from benchmarks.data import photos
 from benchmarks.peers.crops import SIDE, random_window
 from benchmarks.peers.stock import endless
-from benchmarks.timing import BatchBuilder
+from benchmarks.timing import Feed
 
 
-def decoding(root: str, batch_size: int) -> BatchBuilder:
+def decoding(root: str, batch_size: int) -> Feed:
     """Decoding whole photos that are already in memory."""
     files = [file.read_bytes() for file in photos(root)]
 
@@ -26,7 +26,7 @@ def decoding(root: str, batch_size: int) -> BatchBuilder:
     return iter(endless(files, batch_size, collate_fn=decode))
 
 
-def resampling(root: str, batch_size: int) -> BatchBuilder:
+def resampling(root: str, batch_size: int) -> Feed:
     """Resampling random crops of photos decoded at the smallest scale that enlarges nothing."""
     from feedline.geometry.affine import Affine
     from feedline.geometry.resample import resample

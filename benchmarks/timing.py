@@ -9,10 +9,10 @@ WORKERS = 2
 LEAD_IN = 0.15  # seconds; ample to take whatever was prefetched before the clock starts
 PAGE = 4096
 
-BatchBuilder = Iterator[int]
+Feed = Iterator[int]
 
 
-def delivered(batches: Iterable[torch.Tensor], size: tuple[int, int]) -> BatchBuilder:
+def delivered(batches: Iterable[torch.Tensor], size: tuple[int, int]) -> Feed:
     """Check each batch of images and read every page of it, as a copy to a device would."""
     for images in batches:
         if images.shape[-3:] != (3, *size):
@@ -23,7 +23,7 @@ def delivered(batches: Iterable[torch.Tensor], size: tuple[int, int]) -> BatchBu
 
 
 def rate(
-    builder: BatchBuilder,
+    feed: Feed,
     seconds: float,
     workers: int = WORKERS,
     clock: Callable[[], float] = time.perf_counter,
@@ -35,10 +35,10 @@ def rate(
     """
     start = clock()
     while clock() - start < LEAD_IN:
-        next(builder)
+        next(feed)
     start, samples = clock(), 0
     while True:
-        samples += sum(next(builder) for _ in range(workers))
+        samples += sum(next(feed) for _ in range(workers))
         if (elapsed := clock() - start) >= seconds:
             return samples / elapsed
 

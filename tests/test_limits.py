@@ -17,6 +17,7 @@ SCRIPT = """
 import json, resource, sys, time
 import psutil
 import feedline as fl
+import feedline.tasks.classify
 
 actions = {"plan": fl.Plan.load, "data": lambda path, read=fl.open_source: read(path)[0].image}
 memory = psutil.Process().memory_info().vms + (300 << 20)

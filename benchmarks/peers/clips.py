@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from benchmarks.peers.stock import endless
-from benchmarks.timing import BatchBuilder, delivered
+from benchmarks.timing import Feed, delivered
 
 FRAMES = 8
 SIZE = (240, 432)
@@ -35,5 +35,5 @@ class Clips:
         return resize(frames, list(SIZE))
 
 
-def torchcodec(root: str, batch_size: int) -> BatchBuilder:
+def torchcodec(root: str, batch_size: int) -> Feed:
     return delivered(endless(Clips(root), batch_size), SIZE)

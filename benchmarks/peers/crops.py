@@ -16,7 +16,7 @@ from PIL import Image
 
 from benchmarks.data import photos
 from benchmarks.peers.stock import endless
-from benchmarks.timing import WORKERS, BatchBuilder, delivered
+from benchmarks.timing import WORKERS, Feed, delivered
 
 SIDE = 224
 AREA = (0.08, 1.0)
@@ -82,21 +82,21 @@ class TorchvisionPhotos(Photos):
         return self.transform(self.decode(self.read(str(file)), mode="RGB"))
 
 
-def builder_of(batches: Any) -> BatchBuilder:
+def feed_of(batches: Any) -> Feed:
     """Deliver batches of (uint8 [B, 224, 224, 3], labels)."""
     return delivered((images.permute(0, 3, 1, 2) for images, _ in batches), (SIDE, SIDE))
 
 
-def pillow(root: str, batch_size: int) -> BatchBuilder:
-    return builder_of(endless(PillowPhotos(root), batch_size))
+def pillow(root: str, batch_size: int) -> Feed:
+    return feed_of(endless(PillowPhotos(root), batch_size))
 
 
-def torchvision(root: str, batch_size: int) -> BatchBuilder:
+def torchvision(root: str, batch_size: int) -> Feed:
     batches = endless(TorchvisionPhotos(root), batch_size)
     return delivered((images for images, _ in batches), (SIDE, SIDE))
 
 
-def dali(root: str, batch_size: int) -> BatchBuilder:
+def dali(root: str, batch_size: int) -> Feed:
     from nvidia.dali import fn, pipeline_def, types
 
     @pipeline_def(batch_size=batch_size, num_threads=WORKERS, device_id=None)
@@ -117,4 +117,4 @@ def dali(root: str, batch_size: int) -> BatchBuilder:
         while True:
             yield [torch.from_dlpack(output.as_tensor()) for output in pipeline.run()]
 
-    return builder_of(batches())
+    return feed_of(batches())

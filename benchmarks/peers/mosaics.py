@@ -7,12 +7,12 @@ from PIL import Image
 
 from benchmarks.data import coco_records, generated, real
 from benchmarks.peers.stock import endless
-from benchmarks.timing import BatchBuilder, delivered
+from benchmarks.timing import Feed, delivered
 
 SIZE = (640, 640)
 
 
-def yolox(batch_size: int, cache: bool) -> BatchBuilder:
+def yolox(batch_size: int, cache: bool) -> Feed:
     import cv2
     from yolox.data import CocoDataset, MosaicDetection, TrainTransform, worker_init_reset_seed
 
@@ -25,7 +25,7 @@ def yolox(batch_size: int, cache: bool) -> BatchBuilder:
     return delivered((images for images, *_ in batches), SIZE)
 
 
-def ultralytics(root: str, batch_size: int, cache: bool) -> BatchBuilder:
+def ultralytics(root: str, batch_size: int, cache: bool) -> Feed:
     from ultralytics.cfg import get_cfg
     from ultralytics.data import build_yolo_dataset
 

@@ -9,7 +9,8 @@ import torch
 
 import feedline as fl
 from feedline.loader.loader import builder_of
-from feedline.models.build import MODELS
+from feedline.models.build import build_model
+from feedline.plan.training import ModelKeys
 from feedline.system.usercode import resolve
 from feedline.training.run import plan_model
 
@@ -65,7 +66,9 @@ def test_a_model_file_predicts_what_it_predicted(monkeypatch):
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_the_baselines_still_take_the_weights_in_their_model_files(name, shapes):
-    model = MODELS[name].build(num_classes=0, pretrained=False)
+    model = build_model(
+        ModelKeys(name=name), "inpaint" if name == "inpainter" else "views", 0
+    ).model
     stored = {key: torch.zeros(shape) for key, shape in shapes.items()}
     assert model.load_state_dict(stored, strict=False) == ([], [])
 

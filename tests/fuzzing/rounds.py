@@ -13,8 +13,8 @@ from pathlib import Path
 
 import numpy as np
 
+import feedline.geometry
 import feedline.media
-import feedline.transforms
 from tests.fuzzing.guarded import guarded, guarded_copy
 from tests.fuzzing.mutations import mutated
 from tests.media.jpeg_files import SEEDS, lossless
@@ -82,7 +82,7 @@ def kernel_round(kernels, rng):
 
 
 def main(build, rounds):
-    for package in (feedline.media, feedline.transforms):
+    for package in (feedline.media, feedline.geometry):
         package.__path__.insert(0, str(build))
     jpeg, kernels = map(import_module, ("feedline.media.jpeg", "feedline.geometry._kernels"))
     assert {Path(each.__file__).parent for each in (jpeg._compiled, kernels)} == {build}

@@ -11,8 +11,9 @@ from PIL import Image, ImageOps
 
 from feedline.geometry import resample as resampling
 from feedline.geometry.affine import Affine, bounds
+from feedline.geometry.picture_layer import OVERSAMPLING, PictureLayer
 from feedline.geometry.resample import footprint, resample
-from feedline.geometry.tile import OVERSAMPLING, Tile
+from feedline.geometry.tile import Tile
 from feedline.media.picture import Decoded, ImageFile, MediaStore
 
 SIDES = st.integers(1, 90)
@@ -36,7 +37,7 @@ def noise(height, width):
 
 def painted(picture, matrix, size):
     out = np.zeros((*size, 3), np.uint8)
-    Tile.whole(picture).then(matrix).paint(out)
+    PictureLayer(picture).paint(Tile.whole({}, picture.header.size).then(matrix), out)
     return out
 
 

@@ -13,7 +13,7 @@ from feedline.loader.recipes.batch import take
 from feedline.models.inpainter import Inpainter
 from feedline.models.plane_sweep import PlaneSweep
 from feedline.models.yolox import build_yolox
-from feedline.tasks.table import TASKS
+from feedline.training.task import new_task
 from tests.media.video_files import moving_frames, write_video
 from tests.sources.scene_files import make_scene, write_lyra, write_nerf
 from tests.sources.still_files import voc_xml
@@ -160,7 +160,7 @@ def test_a_distant_step_is_reached_without_those_before_it(keys):
 
 def test_evaluation_counts_each_record_once_on_any_number_of_ranks(plan):
     torch.manual_seed(0)
-    task, model = TASKS[plan.task](), MODELS[plan.task]().eval()
+    task, model = new_task(plan.task), MODELS[plan.task]().eval()
     task.classes = fl.Loader(plan, workers=0).classes
 
     def evaluate(ranks):

@@ -103,3 +103,14 @@ def test_real_photos_equal_pillows(real_data):
     for file in files:
         expected = np.asarray(Image.open(file).convert("RGB"))
         assert np.array_equal(decoded(file.read_bytes()), expected), file
+
+
+def test_pillow_alone_gives_the_same_pixels_and_finds_a_cut(monkeypatch):
+    Image.effect_noise((70, 50), 60).convert("RGB").save(stream := io.BytesIO(), "JPEG")
+    data, header = stream.getvalue(), jpeg.read_header(stream.getvalue())
+    usual = jpeg.decode(data, header, 2)
+    monkeypatch.setattr(jpeg, "compiled_decode", None)
+    monkeypatch.setattr(jpeg, "HAS_SIMPLEJPEG", False)
+    np.testing.assert_array_equal(jpeg.decode(data, header, 2), usual)
+    with pytest.raises(ValueError, match="cut short"):
+        jpeg.decode(data[:-300], header, 2)

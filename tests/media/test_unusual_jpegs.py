@@ -9,6 +9,7 @@ from PIL import Image
 
 from feedline.errors import BadRecordError
 from feedline.geometry.affine import Affine
+from feedline.geometry.picture_layer import PictureLayer
 from feedline.geometry.tile import Tile
 from feedline.media import jpeg
 from feedline.media.frames import ImageFrames
@@ -66,7 +67,10 @@ def test_lossless_jpegs_of_any_size_and_from_cjpeg_are_read():
 def test_a_lossless_jpeg_is_painted_and_is_a_frame_at_a_small_size(tmp_path):
     (file := tmp_path / "a.jpg").write_bytes(lossless(np.full_like(NOISE, (200, 128, 7))))
     out = np.zeros((3, 4, 3), np.uint8)
-    Tile.whole(ImageFile(str(file), MediaStore())).then(Affine.scale(1 / 16, 1 / 16)).paint(out)
+    picture = ImageFile(str(file), MediaStore())
+    PictureLayer(picture).paint(
+        Tile.whole({}, picture.header.size).then(Affine.scale(1 / 16, 1 / 16)), out
+    )
     assert (out == (200, 128, 7)).all()
     assert np.array_equal(ImageFrames([str(file)]).read([0], (3, 4))[0], out)
 

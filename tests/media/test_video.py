@@ -102,7 +102,7 @@ def test_a_key_frame_that_is_no_true_start_still_gives_exact_frames(tmp_path):
 
 def test_reads_start_at_a_key_frame_or_where_the_last_one_stopped(tmp_path, monkeypatch):
     video = video_file(str(write_video(tmp_path / "a.mp4", moving_frames(40), **x264("bframes=0"))))
-    fed, builder = [], Decoder._builder
+    fed, builder = [], Decoder._feed
     monkeypatch.setattr(Decoder, "_feed", lambda s, keep: fed.append(s._next) or builder(s, keep))
     for indices in ([14], [17, 16], [37], [1]):
         video.frames(indices)
@@ -124,7 +124,7 @@ def test_a_video_with_few_key_frames_is_kept_open_at_several_places(tmp_path, mo
 
 
 def test_unwanted_frames_that_nothing_refers_to_are_not_decoded(tmp_path, monkeypatch):
-    video, decoded, builder = video_file(generated(tmp_path)), set(), Decoder._builder
+    video, decoded, builder = video_file(generated(tmp_path)), set(), Decoder._feed
 
     def spy(decoder, keep):
         more = builder(decoder, keep)

@@ -71,7 +71,7 @@ def test_a_plans_model_is_contiguous_in_training_and_when_it_is_loaded(
     colours, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(timm, "create_model", lambda name, pretrained, num_classes: narrow(3))
-    monkeypatch.setattr("feedline.models.build.require_sizes", lambda *_: None)
+    monkeypatch.setattr("feedline.models.timm_models.require_sizes", lambda *_: None)
     monkeypatch.setattr("feedline.report.page.Report.update", lambda self, final: None)
     train(plan_keys(colours, model="repvgg_a0", batch_size=6), tmp_path)
     assert fl.load_model(tmp_path, device="cpu").module[0].weight.is_contiguous()

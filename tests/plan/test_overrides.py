@@ -35,7 +35,7 @@ def test_an_override_changes_one_value(before, override, after):
         ("seed", "write it as key=value"),
         ("stages.last.epochs=2", 'stages has no entry "last"; its entries are 0, main'),
         ("val.0.split=test", 'val has no entry "0"; set the whole list'),
-        ("seed=[1", "--set seed, line 1: a bracket"),
+        ("seed=[1", "--set seed, line 1: expected ','"),
         ("sed=1", 'did you mean "seed"'),
     ],
 )

@@ -9,7 +9,7 @@ import pytest
 from feedline.plan.plan import Plan
 from feedline.plan.source import SourceKeys
 from feedline.plan.stage import MultiScale, StageKeys
-from feedline.plan.tasks import RECIPES
+from feedline.plan.tasks import recipe_of
 from feedline.plan.training import ModelKeys, OptimizerKeys, ScheduleKeys
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -39,5 +39,5 @@ def test_the_transforms_are_listed_with_their_settings():
     listed = rows((DOCS / "transforms.md").read_text("utf-8"))
     assert {name: re.findall(r"`(\w+)`", settings) for name, settings in listed.items()} == {
         name: [field.name for field in dataclasses.fields(kind)]
-        for name, kind in RECIPES["classify"].transforms.items()
+        for name, kind in recipe_of("classify").transforms.items()
     }

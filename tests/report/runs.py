@@ -18,7 +18,7 @@ class Page(HTMLParser):
         super().__init__()
         self.tags, self.texts = [], []
         self.html = (folder / "report.html").read_text("utf-8")
-        self.builder(self.html)
+        self.feed(self.html)
         self.text = "".join(self.texts)
 
     def handle_starttag(self, tag, attrs):

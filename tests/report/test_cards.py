@@ -4,16 +4,20 @@ import numpy as np
 import pytest
 
 import feedline as fl
-from feedline.report.cards import cards, named_sparingly
+from feedline.loader.loader import builder_of
+from feedline.report.cards import cards
 from feedline.report.drawing import Box, class_colour
-from feedline.tasks.common.strips import GAP, HOLE, INPUT, TARGET, depth_colours, flow_colours
+from feedline.tasks.common.strips import GAP
+from feedline.tasks.detect.pictures import named_sparingly
+from feedline.tasks.inpaint.pictures import HOLE, flow_colours
+from feedline.tasks.views.pictures import INPUT, TARGET, depth_colours
 from tests.report import plans
 
 
 def first_cards(plan, most):
     loader = fl.Loader(plan, workers=0, cache=0)
     batch = loader.batch(0)
-    return batch, cards(batch, loader.classes, most)
+    return batch, cards(builder_of(loader).recipe, batch, loader.classes, most)
 
 
 def test_mixed_shares_are_those_of_the_pixels(tmp_path):

@@ -1,9 +1,16 @@
 import numpy as np
 import pytest
+from PIL import Image
 
-from feedline.report.drawing import annotated, class_colour, fitted, font
+from feedline.report.drawing import class_colour, fitted, font
+from feedline.tasks.common.annotating import annotate
 
 GREY = np.full((200, 300, 3), 90, np.uint8)
+
+
+def annotated(pixels, prediction, classes=()):
+    annotate(picture := Image.fromarray(pixels), prediction, classes)
+    return np.array(picture)
 
 
 def labelled(name):

@@ -8,6 +8,8 @@ from torchvision.tv_tensors import BoundingBoxes
 
 import feedline as fl
 from feedline.sources.user_dataset import UserDataset
+from feedline.targets.instances import Instances
+from feedline.targets.label import Label
 
 GREY = np.full((4, 6), 128, np.uint8)
 
@@ -34,7 +36,9 @@ class Shades:
 
 
 def _record(item):
-    return UserDataset(Items([item]), "mine:Items")[0]
+    target = item[1] if isinstance(item, tuple) else item
+    kind = Instances if isinstance(target, dict) and "boxes" in target else Label
+    return UserDataset(Items([item]), "mine:Items", [kind])[0]
 
 
 def test_a_plan_serves_a_dataset_with_holdout_and_seeded_items():
@@ -108,8 +112,8 @@ def test_a_wrong_item_is_named(item, message):
 
 def test_classes_are_required_and_targets_must_be_among_them():
     with pytest.raises(fl.FeedlineError, match="`classes`"):
-        UserDataset([1], "mine:Items")
+        UserDataset([1], "mine:Items", [Label])
     items = Items([(GREY, 0)])
     items.targets = torch.tensor([-1])
     with pytest.raises(fl.FeedlineError, match="no class -1"):
-        UserDataset(items, "mine:Items")
+        UserDataset(items, "mine:Items", [Label])

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from feedline.geometry.affine import Affine
-from feedline.targets.instances import Boxes, moved
+from feedline.targets.instances import Instances, moved
 
 
 @given(st.tuples(*[st.floats(-3, 3)] * 6))
@@ -15,6 +15,6 @@ def test_a_box_becomes_the_clipped_hull_of_its_corners(entries):
 
 
 def test_a_box_that_left_the_canvas_does_not_come_back():
-    boxes = Boxes(np.float32([[1, 1, 4, 4], [6, 1, 9, 4]]), np.array([0, 1]))
+    boxes = Instances(np.float32([[1, 1, 4, 4], [6, 1, 9, 4]]), np.array([0, 1]))
     after = boxes.then(Affine.shift(-5, 0), (10, 10)).then(Affine.turn(-20), (10, 10))
     assert after.labels.tolist() == [1]

@@ -6,7 +6,7 @@ from PIL import Image
 
 from feedline.tasks.classify.task import Classify
 from feedline.tasks.detect.task import Detect
-from feedline.tasks.table import figures_of
+from feedline.tools.check.rehearsal import figures_of
 from tests.cli.running import TINY, feedline, picture, write_boxes, write_classes, write_plan
 from tests.media.video_files import moving_frames, write_frames, write_video
 from tests.sources.still_files import jpeg, write

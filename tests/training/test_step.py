@@ -10,7 +10,7 @@ from torch.nn import functional
 
 import feedline as fl
 from feedline.plan.training import TrainingKeys
-from feedline.tasks.classify.task import Pairs
+from feedline.tasks.classify import Pairs
 from feedline.training import average as averaging
 from feedline.training.ranks.group import Group
 from feedline.training.step import TrainStep

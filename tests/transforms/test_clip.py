@@ -3,11 +3,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from feedline.transforms.clip import Clip
-from tests.transforms.reels import Blank, reel_after
+from tests.transforms.blank_sequences import Blank, chosen
 
 
 def clips(clip, length, count=200):
-    return {tuple(reel_after(clip, Blank(length), seed).choice.frames) for seed in range(count)}
+    return {tuple(chosen(clip, Blank(length), seed).frames) for seed in range(count)}
 
 
 def test_consecutive_clips_start_anywhere_that_they_fit():
@@ -27,7 +27,7 @@ def test_a_short_video_is_played_forth_and_back(sampling):
 @given(st.integers(1, 40), st.integers(1, 9))
 def test_the_pieces_count_every_frame_once(length, frames):
     pieces = range(-(-length // frames))
-    cuts = [reel_after(Clip(frames, stride=3), Blank(length), piece=p).choice for p in pieces]
+    cuts = [chosen(Clip(frames, stride=3), Blank(length), piece=p) for p in pieces]
     assert {len(cut.frames) for cut in cuts} == {frames}
     counted = [at for cut in cuts for at, counts in zip(*cut, strict=True) if counts]
     assert counted == list(range(length))

@@ -78,7 +78,7 @@ def test_it_may_give_the_record_another_of_the_classes(tmp_path):
 def test_a_label_that_is_no_class_is_explained(tmp_path, label, mixing):
     stage = {"epochs": 1, "transforms": [{f"{__name__}:relabel": {"label": label}}, *mixing]}
     with pytest.raises(
-        fl.FeedlineError, match=rf"transform of yours, .*0\.jpg has label {label!r}"
+        fl.FeedlineError, match=rf"transform of yours, .*0\.jpg .*has label {label!r}"
     ):
         loader_of(write_photos(tmp_path, a=1, b=1), stage).batch(0)
 

@@ -43,7 +43,7 @@ def test_targets_are_the_classes_shares_of_the_pixels(transforms):
 
 def test_lambda_follows_the_beta_distribution():
     drawn = views(plain(0), [{"mixup": {"alpha": 0.4}}], count=400, partners=[plain(1)])
-    kept = [dict(view.marks.shares)[0] for view in drawn]
+    kept = [dict(view.targets["label"].shares)[0] for view in drawn]
     assert stats.kstest(kept, "beta", (0.4, 0.4)).pvalue > 1e-3
 
 
@@ -51,5 +51,5 @@ def test_the_partner_goes_through_the_transforms_listed_before():
     partner = photo(40, 40)
     transforms = [{"flip": {"p": 1}}, {"mixup": {"alpha": 5}}]
     (view,) = views(plain(0), transforms, partners=[partner])
-    share = dict(view.marks.shares)[1]
+    share = dict(view.targets["label"].shares)[1]
     assert view.render() == pytest.approx(share * partner[:, ::-1], abs=0.51)

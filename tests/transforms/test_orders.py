@@ -5,7 +5,9 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from feedline.geometry.affine import Affine
-from feedline.geometry.view import GREY, Tint, View
+from feedline.geometry.picture_layer import PictureLayer
+from feedline.geometry.tile import GREY, IMAGES
+from feedline.geometry.view import Tint, View
 from feedline.media.picture import Decoded
 from feedline.transforms.erase import RandomErase
 from feedline.transforms.mixing import Cutmix, Mixup
@@ -49,7 +51,8 @@ def test_composing_changes_nothing_but_the_number_of_resamples(steps):
         for step in steps:
             view = step(view, rng)
             if one_by_one:
-                view = View.of(Decoded(view.render()), view.marks, view.context)
+                layers = {IMAGES: PictureLayer(Decoded(view.render()))}
+                view = View.of(view.size, layers, view.targets, view.context)
         return view.render()
 
     # Only edges may differ, by being sharper.

@@ -42,7 +42,7 @@ def predict(
     from feedline.tools.saved_model import open_model
 
     saved = open_model(model, best, trust_code, find_device(device))
-    pictures = out and Pictures(out, saved.card.classes)
+    pictures = out and Pictures(out, saved)
     options = {"masks": masks, "flow": flow, "scene_scale": scene_scale}
     failures = 0
     for result in results(saved, files, threshold, workers, options):

@@ -7,6 +7,9 @@ Sizes are (height, width).
 from math import cos, radians, sin, tan
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
 Size = tuple[int, int]
 Rect = tuple[float, float, float, float]
 
@@ -54,6 +57,16 @@ class Affine(NamedTuple):
     def is_upright(self) -> bool:
         """Whether it only scales, mirrors and shifts."""
         return self.b == 0 and self.d == 0
+
+    @property
+    def is_aligned(self) -> bool:
+        """Whether it keeps rectangles' sides along the axes: upright, or turned by a quarter."""
+        return (self.b == 0 and self.d == 0) or (self.a == 0 and self.e == 0)
+
+    def apply(self, points: ArrayLike) -> NDArray[np.float32]:
+        """Where it takes `points`, which are [..., 2] as (x, y)."""
+        a, b, c, d, e, f = self
+        return (np.asarray(points) @ np.array([[a, d], [b, e]]) + (c, f)).astype(np.float32)
 
     def then(self, other: "Affine") -> "Affine":
         a, b, c, d, e, f = self

@@ -6,6 +6,7 @@ from typing import Any
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from feedline.geometry.affine import Affine, Rect, Size, bounds, covered, intersect
 from feedline.media.image import Pixels
@@ -42,6 +43,36 @@ def resample(
         _warp(pixels, matrix.then(Affine.shift(-x0, -y0)), window, out[y0:y1, x0:x1])
 
 
+def sample_nearest(values: NDArray[Any], matrix: Affine, window: Rect, out: NDArray[Any]) -> None:
+    """As `resample`, onto the very same pixels, for values that must not blend."""
+    x0, y0, x1, y1 = covered(matrix.hull(window), out.shape[:2])
+    area, matrix = out[y0:y1, x0:x1], matrix.then(Affine.shift(-x0, -y0))
+    left, top, right, bottom = footprint(matrix, window, values.shape[:2], area.shape[:2])
+    if (
+        not area.size
+        or left == right
+        or top == bottom
+        or min(np.subtract(window[2:], window[:2])) <= 0
+    ):
+        return
+    sampled = cv2.warpAffine(
+        values[top:bottom, left:right],
+        by_index(Affine.shift(left, top).then(matrix)),
+        (x1 - x0, y1 - y0),
+        flags=cv2.INTER_NEAREST,
+        borderMode=cv2.BORDER_REPLICATE,
+    ).reshape(area.shape)
+    if matrix.is_aligned:
+        area[...] = sampled
+    else:
+        np.copyto(area.T, sampled.T, where=_inside(matrix, window, area.shape[:2]).view(bool).T)
+
+
+def by_index(matrix: Affine) -> NDArray[np.float64]:
+    """The matrix for OpenCV, which puts a pixel's centre on its index."""
+    return np.reshape(Affine.shift(0.5, 0.5).then(matrix).then(Affine.shift(-0.5, -0.5)), (2, 3))
+
+
 def footprint(matrix: Affine, window: Rect, source: Size, target: Size) -> Region:
     """The source pixels that `resample` may use."""
     back = matrix.inverse()
@@ -68,11 +99,9 @@ def _warp(pixels: Pixels, matrix: Affine, window: Rect, out: Pixels) -> None:
             smooth, out, to_source.then(matrix).inverse(), to_source.inverse().hull(window)
         )
         return
-    # OpenCV puts a pixel's centre on its index.
-    by_index = Affine.shift(0.5, 0.5).then(to_source).then(matrix)
     warped = cv2.warpAffine(
         smooth,
-        np.reshape(by_index.then(Affine.shift(-0.5, -0.5)), (2, 3)),
+        by_index(to_source.then(matrix)),
         (width, height),
         flags=cv2.INTER_LINEAR,
         borderMode=cv2.BORDER_REPLICATE,

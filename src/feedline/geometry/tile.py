@@ -1,89 +1,50 @@
-"""One picture's place on a canvas, and painting it there."""
+"""One record's place on a canvas, and the layers that are painted there."""
 
-from collections.abc import Callable
-from functools import partial
-from math import sqrt
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, Protocol
 
-import numpy as np
+from numpy.typing import DTypeLike, NDArray
 
-from feedline.geometry.affine import IDENTITY, Affine, Rect, Size, bounds, covered, intersect
-from feedline.geometry.resample import footprint, resample
+from feedline.geometry.affine import IDENTITY, Affine, Rect, Size, bounds, intersect
 from feedline.media.image import Pixels
-from feedline.media.picture import Picture
 
-#: A JPEG is decoded at a reduced scale only if this many of its pixels remain per output pixel.
-#: Its reduction is blockier than our filter: at 1, photos come within 1 dB of the 35 dB floor.
-OVERSAMPLING = 1.2
+IMAGES = "images"  #: the name of the layer that the others go with
+GREY = 114  #: where no picture is
 
 Recolour = Callable[[Pixels], object]  #: changes each pixel's colour, in place
 
 
+class Layer(Protocol):
+    """What spans a record's picture, at any resolution: its pixels, frames, mask, flow or depth."""
+
+    @property
+    def fill(self) -> float:
+        """The value where no tile is."""
+
+    def form(self, size: Size) -> tuple[tuple[int, ...], DTypeLike]:
+        """The shape and type of what it paints on a canvas of `size`."""
+
+    def paint(self, tile: "Tile", out: NDArray[Any]) -> None: ...
+
+    def holding(self, values: NDArray[Any]) -> "Layer":
+        """A layer of this kind, of `values` that were painted before."""
+
+
 class Tile(NamedTuple):
-    picture: Picture
+    layers: Mapping[str, Layer]  #: by their name in the batch
+    size: Size  #: of the upright picture
     matrix: Affine  #: from the upright picture to the canvas
     window: Rect  #: the part of the upright picture that is left after cropping
     recolours: tuple[Recolour, ...] = ()  #: for this picture alone, before it is resampled
 
     @staticmethod
-    def whole(picture: Picture) -> "Tile":
-        return Tile(picture, IDENTITY, bounds(picture.header.size))
+    def whole(layers: Mapping[str, Layer], size: Size) -> "Tile":
+        return Tile(layers, size, IDENTITY, bounds(size))
 
     def then(self, affine: Affine) -> "Tile":
-        return Tile(self.picture, self.matrix.then(affine), self.window, self.recolours)
+        return Tile(self.layers, self.size, self.matrix.then(affine), self.window, self.recolours)
 
     def confined(self, size: Size, recolours: tuple[Recolour, ...]) -> "Tile":
-        """Cut to a canvas of `size`, with that canvas's `recolours`. The tile must be upright."""
+        """Cut to a canvas of `size`, with that canvas's `recolours`. The tile must be aligned."""
         window = intersect(self.window, self.matrix.inverse().hull(bounds(size)))
-        return Tile(self.picture, self.matrix, window, self.recolours + recolours)
-
-    def paint(self, out: Pixels) -> None:
-        picture, matrix, window, recolours = self
-        target = out.shape[:2]
-        area = covered(matrix.hull(window), target)
-        if (
-            area[0] == area[2]
-            or area[1] == area[3]
-            or window[2] <= window[0]
-            or window[3] <= window[1]
-        ):
-            picture.verify()
-            return
-        height, width, orientation = picture.header
-        scale = _jpeg_scale(matrix) if picture.reducible else 1
-        if scale > 1 or orientation > 1:
-            to_upright = Affine.scale(scale, scale).then(_upright(orientation, height, width))
-            matrix, window = to_upright.then(matrix), to_upright.inverse().hull(window)
-        region = partial(
-            footprint, matrix, window, (-(-height // scale), -(-width // scale)), target
-        )
-        pixels = picture.pixels(scale, region)
-        if recolours:
-            x0, y0, x1, y1 = region()
-            pixels = np.array(pixels[y0:y1, x0:x1])
-            for recolour in recolours:
-                recolour(pixels)
-            matrix, window = Affine.shift(x0, y0).then(matrix), Affine.shift(-x0, -y0).hull(window)
-        resample(pixels, matrix, window, out, area)
-
-
-def _jpeg_scale(matrix: Affine) -> int:
-    a, b, _, d, e, _ = matrix
-    zoom = sqrt(max(a * a + d * d, b * b + e * e)) * OVERSAMPLING - 1e-9  # on the finer axis
-    return 1 if zoom > 1 / 2 else 2 if zoom > 1 / 4 else 4 if zoom > 1 / 8 else 8
-
-
-def _upright(orientation: int, height: int, width: int) -> Affine:
-    """From a picture as stored, of this size, to the same picture upright."""
-    return Affine(
-        *{
-            1: (1, 0, 0, 0, 1, 0),
-            2: (-1, 0, width, 0, 1, 0),
-            3: (-1, 0, width, 0, -1, height),
-            4: (1, 0, 0, 0, -1, height),
-            5: (0, 1, 0, 1, 0, 0),
-            6: (0, -1, height, 1, 0, 0),
-            7: (0, -1, height, -1, 0, width),
-            8: (0, 1, 0, -1, 0, width),
-        }[orientation]
-    )
+        return Tile(self.layers, self.size, self.matrix, window, self.recolours + recolours)

@@ -1,32 +1,25 @@
 """A sample as a description of its pixels. Transforms rewrite it; only `paint` moves any."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 from numpy.random import Generator
+from numpy.typing import NDArray
 
 from feedline.geometry.affine import Affine, Size, bounds, contains
-from feedline.geometry.tile import Recolour, Tile
-from feedline.media.image import Pixels
-from feedline.media.picture import Decoded, Picture
+from feedline.geometry.tile import IMAGES, Layer, Recolour, Tile
 
-GREY = 114  #: where no picture is
-
-
-class Marks(Protocol):
-    """What is attached to the pixels: a class, boxes, cameras."""
-
-    def then(self, affine: Affine, size: Size) -> Self:
-        """The marks after the canvas has gone through `affine` onto a canvas of `size`."""
+Targets = Mapping[str, Any]  #: a sample's labels by name, each a `targets.target.Target`
 
 
 class Effect(Protocol):
     """Something done to the canvas once its tiles are painted."""
 
     def then(self, affine: Affine, size: Size) -> Self:
-        """As for `Marks`, but `affine` is upright and shows nothing from beyond the canvas."""
+        """After `affine`, which is aligned and shows nothing from beyond the canvas."""
 
-    def apply(self, pixels: Pixels) -> None: ...
+    def apply(self, out: NDArray[Any], layer: str) -> None: ...
 
 
 class Tint(NamedTuple):
@@ -37,14 +30,16 @@ class Tint(NamedTuple):
     def then(self, affine: Affine, size: Size) -> Self:
         return self
 
-    def apply(self, pixels: Pixels) -> None:
-        self.recolour(pixels)
+    def apply(self, out: NDArray[Any], layer: str) -> None:
+        if layer == IMAGES:  # frames as one tall picture, so that contrast has one mean
+            self.recolour(out.reshape(-1, *out.shape[-2:]))
 
 
 class Context(Protocol):
     """What a transform may ask of the stage that it runs in."""
 
     size: Size  #: the stage's
+    training: bool
 
     def fit(self, view: "View", rng: Generator) -> "View":
         """`view` at the stage's size, by the task's default fit if it is not there yet."""
@@ -63,17 +58,21 @@ class Context(Protocol):
 
 
 class View(NamedTuple):
-    """A grey canvas with `tiles` painted on it in order, and then `effects` applied in order."""
+    """A canvas with `tiles` painted on it in order, and then `effects` applied in order."""
 
     size: Size
     tiles: tuple[Tile, ...]
     effects: tuple[Effect, ...]
-    marks: Any  #: `Marks` of the task's own kind
+    targets: Targets  #: those that are not layers of the tiles
     context: Context
+    #: Whether what has left the canvas stays away. For frames, all geometry is one matrix.
+    confines: bool = True
+    #: Whether `mosaic` made this canvas (True), passed it over (False) or has not seen it (None).
+    mosaic: bool | None = None
 
     @staticmethod
-    def of(picture: Picture, marks: Marks, context: Context) -> "View":
-        return View(picture.header.size, (Tile.whole(picture),), (), marks, context)
+    def of(size: Size, layers: Mapping[str, Layer], targets: Targets, context: Context) -> "View":
+        return View(size, (Tile.whole(layers, size),), (), targets, context)
 
     @property
     def height(self) -> int:
@@ -83,53 +82,60 @@ class View(NamedTuple):
     def width(self) -> int:
         return self.size[1]
 
+    @property
+    def layers(self) -> Mapping[str, Layer]:
+        """The first tile's. All tiles have the same kinds."""
+        return self.tiles[0].layers
+
     def then(self, affine: Affine, size: Size | None = None) -> "View":
         """Send the canvas through `affine` onto one of `size`, by default the same size."""
         size = size or self.size
-        inside = affine.is_upright and contains(affine.hull(bounds(self.size)), bounds(size))
-        view = self if inside else self._confined()
+        inside = affine.is_aligned and contains(affine.hull(bounds(self.size)), bounds(size))
+        view = self if inside or not self.confines else self._confined()
         return View(
             size,
             tuple([tile.then(affine) for tile in view.tiles]),
             tuple([effect.then(affine, size) for effect in view.effects]),
-            self.marks.then(affine, size),
+            {name: target.then(affine, size) for name, target in self.targets.items()},
             self.context,
+            self.confines,
+            self.mosaic,
         )
 
     def with_effect(self, effect: Effect) -> "View":
         return self._replace(effects=(*self.effects, effect))
 
-    def paint(self, out: Pixels) -> None:
-        """Render into `out`, which has the canvas's size."""
+    def with_targets(self, **targets: Any) -> "View":
+        return self._replace(targets={**self.targets, **targets})
+
+    def paint(self, out: NDArray[Any], layer: str = IMAGES) -> None:
+        """Render one layer into `out`, which has that layer's `form`."""
         first = self.tiles[0]
         hull = first.matrix.hull(first.window)
-        if not (first.matrix.is_upright and contains(hull, bounds(self.size))):
-            out[...] = GREY
+        if not (first.matrix.is_aligned and contains(hull, bounds(self.size))):
+            out[...] = first.layers[layer].fill
         for tile in self.tiles:
-            tile.paint(out)
+            tile.layers[layer].paint(tile, out)
         for effect in self.effects:
-            effect.apply(out)
+            effect.apply(out, layer)
 
-    def render(self) -> Pixels:
-        out = np.empty((*self.size, 3), np.uint8)
-        self.paint(out)
+    def render(self, layer: str = IMAGES) -> NDArray[Any]:
+        out = np.empty(*self.layers[layer].form(self.size))
+        self.paint(out, layer)
         return out
 
     def _confined(self) -> "View":
         """The same canvas with nothing beyond its edges, and no effects to spill over them.
 
-        Upright tiles are simply cut, and tints move into them. Anything else is rendered now, at
+        Aligned tiles are simply cut, and tints move into them. Anything else is rendered now, at
         the price of a second resample; the usual orders of transforms never come to that.
         """
         recolours = tuple(effect.recolour for effect in self.effects if isinstance(effect, Tint))
-        if len(recolours) < len(self.effects) or not all(t.matrix.is_upright for t in self.tiles):
-            return View.of(Decoded(self.render()), self.marks, self.context)
+        if len(recolours) < len(self.effects) or not all(t.matrix.is_aligned for t in self.tiles):
+            layers = {name: each.holding(self.render(name)) for name, each in self.layers.items()}
+            return self._replace(tiles=(Tile.whole(layers, self.size),), effects=())
         tiles = tuple(tile.confined(self.size, recolours) for tile in self.tiles)
         return self._replace(tiles=tiles, effects=())
-
-
-def marked(view: View, **changes: Any) -> View:
-    return view._replace(marks=view.marks._replace(**changes))
 
 
 class Transform(Protocol):

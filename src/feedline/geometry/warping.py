@@ -1,7 +1,6 @@
 """Sending frames through a matrix, and with them masks, depth, flow and intrinsics.
 
-Each function fills `out`. A matrix starts from a canvas of `size`, which the source spans whatever
-its own resolution.
+A matrix starts from a canvas of `size`, which the source spans whatever its own resolution.
 """
 
 from collections.abc import Sequence
@@ -13,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feedline.geometry.affine import Affine, Size, bounds, contains
-from feedline.geometry.resample import reductions, resample
-from feedline.geometry.view import GREY
+from feedline.geometry.resample import by_index, reductions, resample
+from feedline.geometry.tile import GREY
 from feedline.media.image import Pixels
 
 #: Frames are read at a reduced size only if this many of its pixels remain per output pixel.
@@ -39,8 +38,6 @@ def warp_frame(pixels: Pixels, size: Size, matrix: Affine, out: Pixels) -> None:
         else:
             cv2.flip(pixels, 1, dst=out)
         return
-    if not _covers(matrix, size, target):
-        out[...] = GREY
     resample(pixels, _from_pixels(stored, size, matrix), bounds(stored), out)
 
 
@@ -99,9 +96,7 @@ def warp_intrinsics(intrinsics: Sequence[Any] | NDArray[Any], matrix: Affine) ->
 def _warp(
     values: NDArray[Any], size: Size, matrix: Affine, out: NDArray[Any], how: int, border: int
 ) -> None:
-    # OpenCV puts a pixel's centre on its index.
-    by_index = Affine.shift(0.5, 0.5).then(_from_pixels(values.shape[:2], size, matrix))
-    rows = np.reshape(by_index.then(Affine.shift(-0.5, -0.5)), (2, 3))
+    rows = by_index(_from_pixels(values.shape[:2], size, matrix))
     cv2.warpAffine(values, rows, (out.shape[1], out.shape[0]), out, how, border)
 
 

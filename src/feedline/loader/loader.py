@@ -250,7 +250,7 @@ class Loader:
         self._skipped = 0
         for step in steps:
             # The first batches are made again at the end, ready for the next evaluation.
-            batch, bad = self._prefetcher.fetch(
+            batch, bad, _ = self._prefetcher.fetch(
                 step, chain(steps[step + 1 :], steps[: min(step, 2)])
             )
             self._skipped += len(bad)

@@ -5,10 +5,10 @@ import os
 import re
 import sys
 from importlib import import_module
+from importlib.util import find_spec
 from typing import NamedTuple
 
 import numpy as np
-import simplejpeg
 from numpy.typing import NDArray
 from PIL import Image
 
@@ -23,6 +23,8 @@ except ImportError:  # installed without a compiler
 HUFFMAN_VERSIONS = ("3.1", "3.2")
 TURBO_VERSION: str = getattr(Image.core, "libjpeg_turbo_version", "")
 OWN_HUFFMAN = sys.byteorder == "little" and TURBO_VERSION.rpartition(".")[0] in HUFFMAN_VERSIONS
+
+HAS_SIMPLEJPEG = bool(find_spec("simplejpeg"))  #: it has no wheels for the newest Pythons
 
 Region = tuple[int, int, int, int]  #: x0, y0, x1, y1
 
@@ -124,8 +126,11 @@ def _decode_strictly(
         x0, y0, x1, y1 = region if region and can_crop else (0, 0, width, height)
         region = min(x0, width), min(y0, height), min(x1, width), min(y1, height)
         return pixels if compiled_decode(data, pixels, scale, region, OWN_HUFFMAN) else None
-    if header.coding in _LOSSLESS:  # simplejpeg may choose to scale a tiny picture unasked
+    # simplejpeg may choose to scale a tiny lossless picture unasked.
+    if not HAS_SIMPLEJPEG or header.coding in _LOSSLESS:
         return None
+    import simplejpeg
+
     try:
         pixels = simplejpeg.decode_jpeg(data, min_height=size[0], min_width=size[1], strict=True)
     except (ValueError, KeyError):

@@ -1,7 +1,6 @@
 """From a plan's `model:` to a network."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,41 +9,16 @@ from torch import nn
 
 from feedline.errors import FeedlineError, listing
 from feedline.geometry.affine import Size
-from feedline.models import yolox
-from feedline.models.baselines import build_baseline
 from feedline.models.file import Card, read_model
-from feedline.models.inpainter import Inpainter
-from feedline.models.plane_sweep import PlaneSweep
-from feedline.models.timm_models import (
-    PRETRAINED_ARGS,
-    build_timm,
-    pretrained_arguments,
-    require_sizes,
-    size_arguments,
-)
+from feedline.models.provider import Provider, Request
+from feedline.models.timm_models import PRETRAINED_ARGS
 from feedline.models.weights import read_state_dict, start_from
+from feedline.plan.tasks import TASKS, data_name, task_class
 from feedline.plan.training import ModelKeys
 from feedline.system.usercode import is_reference, require_callable, resolve
 from feedline.system.yamlfile import read_yaml
 
 _ORIGIN, _IMPLIED = "_feedline_origin", "_feedline_implied_args"
-
-
-class BuiltIn(NamedTuple):
-    task: str
-    build: Callable[..., nn.Module]  #: takes `num_classes`, `pretrained` and the plan's `args`
-    #: Loads weights that were published in a format of their own.
-    load: Callable[[Any, Path], None] | None = None
-
-
-MODELS: dict[str, BuiltIn] = {
-    **{
-        name: BuiltIn("detect", partial(yolox.build_yolox, name), yolox.load_published)
-        for name in yolox.VARIANTS
-    },
-    "inpainter": BuiltIn("inpaint", partial(build_baseline, Inpainter)),
-    "plane-sweep": BuiltIn("views", partial(build_baseline, PlaneSweep)),
-}
 
 
 class Built(NamedTuple):
@@ -63,7 +37,7 @@ def build_model(
     folder: Path | None = None,
     download: bool = True,
 ) -> Built:
-    """The model for a built-in `task`, ready for inputs of these `sizes`.
+    """The model for `task`, ready for inputs of these `sizes`.
 
     Without `download`, a pretrained timm or built-in model is built the same but left untrained.
     """
@@ -81,29 +55,40 @@ def build_model(
         raise FeedlineError(f"{keys.weights} does not say which model it is for; add `name`.")
     pretrained = keys.pretrained and not keys.weights
     implied: dict[str, Any] = {}
+    load = None
     if is_reference(name):
-        model = _users_model(
-            name, folder, classes, args | ({"pretrained": True} if pretrained else {})
-        )
+        given = args | ({"pretrained": True} if pretrained else {})
+        model = _users_model(name, folder, classes, given)
     else:
-        fetch = pretrained and download
-        if name in MODELS or task != "classify":
-            model = _built_in(name, task, classes, fetch, args)
-        else:
-            args = size_arguments(name, sizes, args, resizable=not keys.weights) | args
-            model = build_timm(name, classes, fetch, args)
-            if began_pretrained(keys.weights, card) if keys.weights and card else keys.pretrained:
-                implied = pretrained_arguments(model, args)
-            if implied and not fetch:
-                model = build_timm(name, classes, False, args | implied)
-            require_sizes(model, name, sizes)
+        began = began_pretrained(keys.weights, card) if keys.weights and card else keys.pretrained
+        fetch, provider = pretrained and download, provider_of(name, task, folder)
+        request = Request(name, classes, args, sizes, began, fetch, bool(keys.weights))
+        model, args, implied = provider.build(request)
         model.to(memory_format=torch.channels_last)
-    if keys.weights and weights is None and name in MODELS and (load := MODELS[name].load):
+        load = provider.load
+    if keys.weights and weights is None and load:
         load(model, keys.weights)
     elif keys.weights:
         start_from(model, weights or read_state_dict(keys.weights), keys.weights)
     vars(model).update({_ORIGIN: (name, args), _IMPLIED: implied})
     return Built(model, name, args | implied)
+
+
+def provider_of(name: str, task: str, folder: Path | None) -> Provider:
+    """Among the task's providers, and those of the task whose batches it takes."""
+    owners = dict.fromkeys((task, data_name(task, folder)))
+    own = [each for owner in owners for each in task_class(owner, folder).model_providers]
+    if found := next((each for each in own if each.offers and each.offers(name)), None):
+        return found
+    others = (each for other in TASKS for each in task_class(other).model_providers)
+    found = next((each for each in own if each.offers is None), None)
+    if found and not any(each.offers and each.offers(name) for each in others):
+        return found
+    choices = "".join(f"{names}, or " for names in dict.fromkeys(each.names for each in own))
+    raise FeedlineError(
+        f'"{name}" is not a model for the task {data_name(task, folder)}; those are {choices}'
+        'your own as "module:callable".'
+    )
 
 
 def origin_of(model: nn.Module) -> tuple[str, dict[str, Any]] | None:
@@ -134,18 +119,3 @@ def _users_model(name: str, folder: Path | None, classes: int, args: dict[str, A
     if not isinstance(model, nn.Module):
         raise FeedlineError(f'"{name}" must return an nn.Module, not {type(model).__name__}.')
     return model
-
-
-def _built_in(
-    name: str, task: str, classes: int, pretrained: bool, args: dict[str, Any]
-) -> nn.Module:
-    if name not in MODELS or MODELS[name].task != task:
-        choices = [each for each, entry in MODELS.items() if entry.task == task] or ["timm's"]
-        raise FeedlineError(
-            f'"{name}" is not a model for the task {task}; those are {listing(choices)}, '
-            'or your own as "module:callable".'
-        )
-    try:
-        return MODELS[name].build(num_classes=classes, pretrained=pretrained, **args)
-    except TypeError as error:
-        raise FeedlineError(f"{name} does not take the args {listing(args)} ({error}).") from error

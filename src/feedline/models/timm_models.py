@@ -9,6 +9,7 @@ from torch import nn
 
 from feedline.errors import FeedlineError, first_line, listing
 from feedline.geometry.affine import Size
+from feedline.models.provider import Provided, Provider, Request
 
 _OFFLINE = (
     " Without a network, give a file as `weights:`, or train from scratch with "
@@ -17,6 +18,20 @@ _OFFLINE = (
 
 #: What timm builds differently with `pretrained=True`, by architecture. No weight shows it.
 PRETRAINED_ARGS: dict[str, dict[str, Any]] = {"fbnetc_100": {"bn_eps": 1e-3}}
+
+
+def _build(request: Request) -> Provided:
+    name, classes, args, sizes, pretrained, download, has_weights = request
+    args = size_arguments(name, sizes, args, resizable=not has_weights) | args
+    model = build_timm(name, classes, download, args)
+    implied = pretrained_arguments(model, args) if pretrained else {}
+    if implied and not download:
+        model = build_timm(name, classes, False, args | implied)
+    require_sizes(model, name, sizes)
+    return model, args, implied
+
+
+TIMM = Provider("timm's", None, _build)
 
 
 def build_timm(name: str, classes: int, pretrained: bool, args: dict[str, Any]) -> nn.Module:

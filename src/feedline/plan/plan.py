@@ -5,24 +5,26 @@ import os
 from collections.abc import Container, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import Field, PrivateAttr, ValidationError, ValidationInfo, model_validator
 
 from feedline.errors import FeedlineError, listing
 from feedline.geometry.affine import Size
 from feedline.geometry.view import Transform
-from feedline.loader.recipes.recipe import Recipe
 from feedline.plan.messages import at, explain, noting, refuse
 from feedline.plan.overrides import apply_overrides
 from feedline.plan.source import SourceKeys
 from feedline.plan.stage import FixedSize, MultiScale, StageKeys, TransformList, inherit
-from feedline.plan.tasks import RECIPES, recipe_name
+from feedline.plan.tasks import data_name, recipe_of
 from feedline.plan.training import ModelKeys, OptimizerKeys, ScheduleKeys, TrainingKeys
 from feedline.plan.transform_list import build_transforms, with_chooser
 from feedline.plan.values import Location, OneOrMore
 from feedline.system.yamlfile import dump_yaml, read_yaml
 from feedline.transforms.settings import Count, Whole
+
+if TYPE_CHECKING:
+    from feedline.loader.recipes.recipe import Recipe
 
 FORMAT = 1
 
@@ -49,13 +51,13 @@ class Resolved(NamedTuple):
 
     origin: str  #: begins messages about the plan
     folder: Path  #: where the user's modules are looked for
-    data: str  #: the built-in task whose recipe makes the batches
+    data: str  #: the task whose recipe makes the batches
     stages: list[Stage]
     validation: Stage
 
     @property
-    def recipe(self) -> Recipe:
-        return RECIPES[self.data]
+    def recipe(self) -> "Recipe":
+        return recipe_of(self.data, self.folder)
 
 
 class Plan(TrainingKeys):
@@ -170,18 +172,18 @@ class Plan(TrainingKeys):
         lists = {f"stages[{n}].transforms": stage.transforms for n, stage in enumerate(self.stages)}
         with noting(mistakes):
             with at("task"):
-                recipe = RECIPES[recipe_name(self.task, folder)]
+                recipe = recipe_of(self.task, folder)
             for key, entries in (lists | {"val_transforms": self.val_transforms}).items():
                 with noting(mistakes):
                     build_transforms(entries or [], recipe, folder, key)
         return mistakes
 
     def _resolve(self, origin: str, folder: Path) -> Resolved:
-        data = recipe_name(self.task, folder)
-        defaults = RECIPES[data].defaults(self.model.name if self.model else None)
+        data, recipe = data_name(self.task, folder), recipe_of(self.task, folder)
+        defaults = recipe.defaults(self.model.name if self.model else None)
 
         def ready(keys: StageKeys, key: str) -> Stage:
-            return Stage(keys, build_transforms(keys.transforms or [], RECIPES[data], folder, key))
+            return Stage(keys, build_transforms(keys.transforms or [], recipe, folder, key))
 
         filled = inherit(
             self.stages,
@@ -198,7 +200,7 @@ class Plan(TrainingKeys):
             size = (usual if usual in size.sides else size.sides[len(size.sides) // 2],) * 2
         transforms = defaults.val_transforms if self.val_transforms is None else self.val_transforms
         with at("val_transforms"):
-            transforms = with_chooser(transforms, filled[-1].transforms or [], RECIPES[data])
+            transforms = with_chooser(transforms, filled[-1].transforms or [], recipe)
         validation = StageKeys(
             name="val", epochs=1, size=size, transforms=transforms, flags={},
             batch_size=filled[-1].batch_size,

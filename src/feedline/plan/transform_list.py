@@ -4,25 +4,27 @@ import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic import TypeAdapter
 
 from feedline.errors import FeedlineError, suggest
 from feedline.geometry.view import Transform
-from feedline.loader.recipes.recipe import Recipe
 from feedline.plan.messages import at, noting, refuse, shown
-from feedline.plan.tasks import RECIPES
+from feedline.plan.tasks import TASKS, recipe_of
 from feedline.plan.values import numbers_in, yes_or_no
 from feedline.system.usercode import is_reference, require_callable, resolve
 from feedline.transforms.custom import Custom
+
+if TYPE_CHECKING:
+    from feedline.loader.recipes.recipe import Recipe
 
 # Beyond these, a built-in transform's geometry overflows, or its sample cannot be held in memory.
 SMALLEST, LARGEST, LARGEST_COUNT = 1e-9, 1e9, 100_000
 
 
 def build_transforms(
-    entries: Sequence[Any], recipe: Recipe, folder: Path, key: str
+    entries: Sequence[Any], recipe: "Recipe", folder: Path, key: str
 ) -> tuple[Transform, ...]:
     """`key` says where the list stands in the plan."""
     built, mistakes = [], list[str]()
@@ -43,7 +45,7 @@ def build_transforms(
     return (first, *(each for each in built if each is not first))
 
 
-def with_chooser(entries: Sequence[Any], trained: Sequence[Any], recipe: Recipe) -> list[Any]:
+def with_chooser(entries: Sequence[Any], trained: Sequence[Any], recipe: "Recipe") -> list[Any]:
     """Validation's list, which chooses frames as the last stage did unless it says how itself."""
 
     def choosers(among: Sequence[Any]) -> list[Any]:
@@ -66,7 +68,7 @@ def name_and_settings(entry: Any) -> tuple[str, dict[str, Any]]:
     raise FeedlineError(f"{shown(entry)} is not a transform. {cure}")
 
 
-def _built_in(name: str, settings: dict[str, Any], recipe: Recipe) -> Transform:
+def _built_in(name: str, settings: dict[str, Any], recipe: "Recipe") -> Transform:
     if name.lower().replace("_", "") in ("normalize", "normalise", "totensor"):
         raise FeedlineError(
             f'leave "{name}" out; pixels are normalised on their way into the model.'
@@ -74,7 +76,7 @@ def _built_in(name: str, settings: dict[str, Any], recipe: Recipe) -> Transform:
     if name in recipe.refusals:
         raise FeedlineError(f'"{name}" cannot be used for this task: {recipe.refusals[name]}.')
     if name not in recipe.transforms:
-        elsewhere = any(name in other.transforms for other in RECIPES.values())
+        elsewhere = any(name in recipe_of(task).transforms for task in TASKS)
         problem = "cannot be used for this task" if elsewhere else "is not a transform"
         choices = suggest("" if elsewhere else name, recipe.transforms, "task's transforms")
         raise FeedlineError(f'"{name}" {problem}; {choices}')

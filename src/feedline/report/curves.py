@@ -11,8 +11,7 @@ from feedline.report.history import History, Spike, points
 from feedline.report.markup import Html, section, tag
 from feedline.report.run_files import PLAN
 from feedline.report.sheet import SAMPLES
-from feedline.report.wording import is_share, title_of, written
-from feedline.training.task import is_best_low
+from feedline.report.wording import is_best_low, is_share, title_of, written
 
 SPIKES = 5
 HEADLINES = 3  #: validation figures, beside the losses

@@ -1,13 +1,11 @@
 """Text and boxes on pictures."""
 
 import colorsys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from importlib.util import find_spec
-from itertools import zip_longest
 from pathlib import Path
-from typing import Any, NamedTuple
-from zlib import crc32
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
@@ -23,35 +21,6 @@ class Box(NamedTuple):
     corners: Sequence[float]  #: xyxy, in pixels of the picture that it is drawn on
     colour: Colour
     text: str = ""
-
-
-def annotated(pixels: Pixels, prediction: Mapping[str, Any], classes: Sequence[str] = ()) -> Pixels:
-    """A copy of RGB `pixels` with a classifier's or a detector's prediction drawn on it.
-
-    Given the model's `classes`, their colours are far apart, and those of `feedline show`.
-    """
-
-    def colour(name: Any) -> Colour:
-        return class_colour(classes.index(name) if name in classes else crc32(ascii(name).encode()))
-
-    def caption(name: Any, score: float | None) -> str:
-        """A task of the user's own may give either alone."""
-        text = "" if name is None else str(name)
-        return text if score is None else f"{text} {score:.0%}"
-
-    picture = Image.fromarray(pixels)
-    size = max(11, round(max(picture.size) / 48))
-    if "boxes" in prediction:
-        found = zip_longest(*(prediction.get(key, ()) for key in ("boxes", "labels", "scores")))
-        boxes = [
-            Box(corners, colour(name), caption(name, score))
-            for corners, name, score in sorted(found, key=lambda each: each[2] or 0)
-        ]
-        draw_boxes(picture, boxes, size)
-    elif "label" in prediction:
-        name, score = prediction["label"], prediction.get("score")
-        draw_tag(picture, (0, 0), caption(name, score), colour(name), size * 3 // 2)
-    return np.array(picture)
 
 
 def sized(pixels: Pixels, least: int, most: int) -> Image.Image:

@@ -82,12 +82,12 @@ th { color: var(--faint); font-weight: 400 }
 .matrix .right { --c: var(--accent) }
 
 .gallery { grid-template-columns: repeat(auto-fill, minmax(128px, 1fr)) }
-.gallery.boxes { grid-template-columns: repeat(auto-fill, minmax(250px, 1fr)) }
-.gallery.videos, .gallery.scenes { grid-template-columns: 1fr }
+.gallery.large { grid-template-columns: repeat(auto-fill, minmax(250px, 1fr)) }
+.gallery.strips { grid-template-columns: 1fr }
 figure { min-width: 0; margin: 0; font-size: 13px }
 figure img { display: block; width: 100%; height: auto; border-radius: 4px }
 figure div { margin-bottom: 4px; overflow-x: auto }
-:is(.videos, .scenes) img { width: auto; max-width: max(100%, 720px) }
+.strips img { width: auto; max-width: max(100%, 720px) }
 figure small { display: block; color: var(--faint); font-size: 11px }
 .spike { display: grid; grid-template-columns: 21em 1fr; gap: 2px 16px; padding: 7px 0;
   font-size: 14px; align-items: baseline }

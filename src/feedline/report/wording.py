@@ -31,6 +31,11 @@ def is_share(figure: str) -> bool:
     return bool(_SHARES.fullmatch(figure))
 
 
+def is_best_low(figure: str) -> bool:
+    words = re.split("[^a-z]+", figure.rpartition("/")[2].lower())
+    return not {"loss", "error", "mae", "mse", "rmse"}.isdisjoint(words)
+
+
 def written(figure: str, value: float | None) -> str:
     """`value` is None where it was not finite."""
     if value is None:

@@ -26,6 +26,7 @@ class Record:
     boxes: NDArray[np.float32] | None = None  #: [n, 4], xyxy in pixels of the upright image
     labels: NDArray[np.int64] | None = None  #: [n]
     stored_mask: StoredMask | None = None  #: where the mask is, until `mask` is assigned
+    unused: tuple[str, ...] = ()  #: the keys of a dataset's item that the task has no use for
     _mask: NDArray[np.uint8] | None = None
 
     def __init__(

@@ -31,6 +31,7 @@ class Source(ABC, Generic[R]):
     notes: Sequence[Note] = ()
     #: [len], each record's class, where a record has exactly one.
     labels: NDArray[np.integer] | None = None
+    is_labelled = True  #: false for pictures that are only to be predicted on
 
     def __len__(self) -> int:
         return len(self.ids)

@@ -47,14 +47,8 @@ class SourceSubset:
         return self.class_numbers[labels if self.kept is None else labels[self.kept]]
 
     def draw(self, index: int, key: int) -> Any:
-        """The record, labelled with the plan's classes."""
-        record = self.source.draw(self.locate(index), key)
-        if getattr(record, "label", None) is not None:
-            record.label = int(self.class_numbers[record.label])
-        elif getattr(record, "labels", None) is not None:
-            labels = self.class_numbers[record.labels]
-            record.boxes, record.labels = record.boxes[labels >= 0], labels[labels >= 0]
-        return record
+        """The record, with the source's own class numbers."""
+        return self.source.draw(self.locate(index), key)
 
     def only(self, mask: NDArray[np.bool]) -> "SourceSubset":
         chosen = np.flatnonzero(mask).astype(np.int32)

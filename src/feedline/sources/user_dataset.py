@@ -2,33 +2,42 @@
 
 import contextlib
 import operator
-from collections.abc import Mapping, Sequence, Sized
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from feedline.errors import FeedlineError
+from feedline.errors import FeedlineError, listing
 from feedline.media.image import Pixels, to_rgb
 from feedline.order.hashing import key_of
+from feedline.sources.files.listing import absolute
 from feedline.sources.record import Record
 from feedline.sources.source import Source
 from feedline.system.seeding import SeededDataset, own_generators
+from feedline.targets.target import Target
 
 
 class UserDataset(Source[Record]):
-    """Items are `(image, label)` or a dict of a record's fields. Ids are the items' numbers."""
+    """Items are `(image, target)` or dicts with the keys of `kinds`. Ids are the items' numbers.
 
-    def __init__(self, dataset: Any, reference: str) -> None:
+    An image may be a path, which is then read like a layout's file.
+    """
+
+    def __init__(self, dataset: Any, reference: str, kinds: Sequence[type[Target]]) -> None:
         self._dataset = SeededDataset(dataset)
-        self._reference = reference
-        if getattr(dataset, "classes", None) is None:
+        self._reference, self._kinds = reference, kinds
+        self._keys = [key for kind in kinds for key in kind.names()]
+        classes = getattr(dataset, "classes", None)
+        if classes is None and any(kind.has_classes for kind in kinds):
             raise FeedlineError(f'"{reference}" needs a `classes` attribute: the names, in order.')
-        self.classes = [str(name) for name in dataset.classes]
+        self.classes = [] if classes is None else [str(name) for name in classes]
         self.ids = Numbers(len(dataset))
         targets = getattr(dataset, "targets", None)  # as torchvision's datasets call their labels
-        if isinstance(targets, Sized) and len(targets) == len(dataset):
+        if self.classes and isinstance(targets, Sized) and len(targets) == len(dataset):
             with contextlib.suppress(TypeError):  # they are something else, such as boxes
                 self.labels = np.array([operator.index(label) for label in dataset.targets])
             if self.labels is not None:
@@ -43,27 +52,27 @@ class UserDataset(Source[Record]):
         item = self._dataset.item(index, key)
         if isinstance(item, tuple | list) and len(item) == 2:
             image, target = item
-            item = {
-                "image": image,
-                **(target if isinstance(target, Mapping) else {"label": target}),
-            }
+            item = {"image": image}
+            item |= target if isinstance(target, Mapping) else dict.fromkeys(self._keys[:1], target)
         if not isinstance(item, Mapping) or "image" not in item:
             raise FeedlineError(f'{where} must be (image, label) or a dict with an "image".')
-        record = Record(str(index), as_pixels(item["image"], where))
-        try:
-            if "boxes" in item:
-                record.boxes, record.labels = _boxes(item["boxes"], item["labels"])
-                labels = record.labels
-            else:
-                record.label = operator.index(item["label"])
-                labels = np.array([record.label])
-        except (KeyError, TypeError, ValueError) as error:
-            raise FeedlineError(
-                f'{where} needs an integer "label", or xyxy "boxes" [n, 4] with integer "labels" '
-                f"[n] ({error})."
-            ) from error
-        self._check(labels, where)
+        if isinstance(image := item["image"], str | os.PathLike):
+            record = Record(str(index), file=str(absolute(image)))
+        else:
+            record = Record(str(index), as_pixels(image, where))
+        for kind in self._kinds:
+            with wanting(kind, where):
+                target = kind.parse(*[item[key] for key in kind.names()])
+            self._check(np.array(target.classes()), where)
+            for name, value in target.values().items():
+                setattr(record, name, value)
+        record.unused = tuple(str(key) for key in item if key not in ("image", *self._keys))
         return record
+
+    @cached_property
+    def names_files(self) -> bool:
+        """Whether its items hold paths, going by the first."""
+        return self[0].file is not None
 
     def file(self, index: int) -> None:
         return None
@@ -76,19 +85,22 @@ class UserDataset(Source[Record]):
             )
 
 
-def _boxes(given: Any, labels: Any) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
-    if (form := getattr(getattr(given, "format", None), "name", "XYXY")) != "XYXY":
-        raise ValueError(f"the boxes are {form}")  # torchvision's BoundingBoxes say so themselves
-    boxes, labels = np.asarray(given).astype(np.float32), np.asarray(labels)
-    if not (boxes.size or labels.size):
-        return np.empty((0, 4), np.float32), np.empty(0, np.int64)
-    if labels.ndim != 1 or boxes.shape != (len(labels), 4):
-        raise ValueError(f"they are {list(boxes.shape)} and {list(labels.shape)}")
-    if not np.isfinite(boxes).all() or (boxes[:, 2:] < boxes[:, :2]).any():
-        raise ValueError("a box is not finite, or ends before it begins")
-    if (labels % 1).any():
-        raise ValueError("a label is not a whole number")
-    return boxes, labels.astype(np.int64)
+def unused_message(keys: Iterable[str]) -> str:
+    quoted = listing(f'"{key}"' for key in keys)
+    return f"its items have {quoted}, which the task does not use and batches will not have."
+
+
+@contextlib.contextmanager
+def wanting(kind: type[Target], where: str) -> Iterator[None]:
+    """Say what the kind needs, if what the user's code gave is not that."""
+    try:
+        yield
+    except FeedlineError:
+        raise
+    except (KeyError, AttributeError, TypeError, ValueError) as error:
+        needs = kind.needs or listing(f'"{key}"' for key in kind.names())
+        reason = f"it has no {error}" if isinstance(error, KeyError) else error
+        raise FeedlineError(f"{where} needs {needs} ({reason}).") from error
 
 
 class Numbers(Sequence[str]):

@@ -20,7 +20,7 @@ def resolve(reference: str, folder: Path | None = None) -> Any:
     parts = [*module_name.split("."), *name.split(".")]
     if module_name.endswith(".py") or not all(part.isidentifier() for part in parts):
         raise FeedlineError(f'"{reference}" must look like "my_module:name", without ".py".')
-    for place in (Path.cwd(), folder):
+    for place in () if module_name.startswith("feedline.") else (Path.cwd(), folder):
         if place is not None and str(place) not in sys.path:
             sys.path.insert(0, str(place))
     try:

@@ -64,7 +64,10 @@ def parse_yaml(text: str | bytes, origin: str) -> Any:
             raise yaml.YAMLError(f"its aliases expand to more than {MAX_VALUES:,} values")
         return None if node is None else loader.construct_document(node)
     except yaml.MarkedYAMLError as error:
-        raise FeedlineError(f"{origin}{_in_plain_words(error)}.") from None
+        start, mark = error.context_mark, error.problem_mark
+        where = f", line {mark.line + 1}" if mark else ""
+        within = f" ({error.context}, from line {start.line + 1})" if start else ""
+        raise FeedlineError(f"{origin}{where}: {error.problem}{within}.") from None
     except yaml.reader.ReaderError as error:
         raise FeedlineError(
             f"{origin} is not plain UTF-8 text (at position {error.position}); save it as that."
@@ -83,28 +86,6 @@ def dump_yaml(value: Any, *, one_line: bool = False) -> str:
         width=1 << 30 if one_line else 100,
     )  # fmt: skip
     return text.removesuffix("...\n").rstrip("\n") if one_line else text
-
-
-def _in_plain_words(error: yaml.MarkedYAMLError) -> str:
-    """The line and the problem. What was left open is blamed where it began."""
-    mark, problem, context = error.problem_mark, str(error.problem), str(error.context)
-    if "'\\t'" in problem:
-        problem = "there is a tab here, and YAML wants spaces"
-    elif "double-quoted" in context and "escape" in problem:
-        problem = "a backslash is special in double quotes; use / or single quotes"
-    elif "quoted scalar" in context:
-        mark, problem = error.context_mark, "a quote is opened here and never closed"
-    elif "flow" in context and "but got" in problem:
-        mark, problem = error.context_mark, "a bracket is opened here but lacks a comma or its end"
-    elif "another document" in problem:
-        problem = "a second document begins here; remove the ---"
-    elif "cannot start any token" in problem:
-        problem = f"nothing may begin with {problem.split()[2]}; remove it, or add quotes"
-    elif "simple key" in context:
-        mark, problem = error.context_mark, "a key needs a colon and a space after it"
-    elif "<block end>" in problem or "not allowed here" in problem:
-        problem = "check the indentation, and that each key so far has a colon and a space after it"
-    return f", line {mark.line + 1}: {problem}" if mark else f": {problem}"
 
 
 def _count_values(node: yaml.Node, counted: dict[int, int]) -> int:

@@ -1,53 +1,83 @@
-"""Boxes as the marks of a view."""
+"""The objects in a picture, as one table with a row for each."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from feedline.geometry.affine import IDENTITY, Affine, Size
-from feedline.sources.layouts.boxes.layout import Truth
+from feedline.geometry.affine import Affine, Size
+from feedline.targets.target import Target
 
 Corners = NDArray[np.float32]  #: [n, 4], xyxy
 
-
-class Original(NamedTuple):
-    """The image that a validation sample shows, in whose pixels results are given."""
-
-    size: Size
-    truth: Truth  #: under the plan's classes
-    matrix: Affine = IDENTITY  #: from the image to the canvas
-
-    def boxes(self, on_canvas: Corners) -> Corners:
-        """The same boxes in the image's pixels, clipped to it."""
-        return moved(on_canvas, self.matrix.inverse(), self.size)
+THINNEST = 1  #: pixels; a box with a side this short is not trained on
 
 
-class Boxes(NamedTuple):
-    """What is on the canvas of each box."""
+@dataclass
+class Instances(Target):
+    """Each field is a column. Rows are dropped and joined across all of them at once."""
 
-    boxes: Corners
+    has_classes = True
+    needs = 'xyxy "boxes" [n, 4] with as many integer "labels"'
+
+    boxes: Corners  #: what is on the canvas of each
     labels: NDArray[np.int64]
-    original: Original | None = None  #: None in training, and once no matrix leads back
-    #: Whether `mosaic` made this canvas (True), passed it over (False) or has not seen it (None).
-    mosaic: bool | None = None
 
-    @staticmethod
-    def joined(parts: Sequence["Boxes"], mosaic: bool | None) -> "Boxes":
-        boxes, labels, *_ = zip(*parts, strict=True)
-        return Boxes(np.concatenate(boxes), np.concatenate(labels), None, mosaic)
+    def __len__(self) -> int:
+        return len(self.labels)
 
-    def then(self, affine: Affine, size: Size) -> "Boxes":
-        original = self.original and self.original._replace(
-            matrix=self.original.matrix.then(affine)
-        )
-        boxes = moved(self.boxes, affine, size)
-        return Boxes(boxes, self.labels, original, self.mosaic).larger_than(0)
+    def rows(self, kept: NDArray[np.bool]) -> Self:
+        return type(self)(*[column[kept] for column in vars(self).values()])
 
-    def larger_than(self, side: float) -> "Boxes":
-        keep = has_sides_over(self.boxes, side)
-        return self._replace(boxes=self.boxes[keep], labels=self.labels[keep])
+    def then(self, matrix: Affine, size: Size) -> Self:
+        boxes = moved(self.boxes, matrix, size)
+        return type(self)(boxes, self.labels).rows(has_sides_over(boxes, 0))
+
+    def joined(self, *others: Self) -> Self:
+        columns = zip(*[vars(each).values() for each in (self, *others)], strict=True)
+        return type(self)(*map(np.concatenate, columns))
+
+    def blended(self, other: Self, weight: float) -> Self:
+        return self.joined(other)
+
+    def classes(self) -> list[int]:
+        return self.labels.tolist()
+
+    def renumbered(self, numbers: NDArray[np.int64]) -> Self:
+        labels = numbers[self.labels]
+        return type(self)(self.boxes, labels).rows(labels >= 0)
+
+    @classmethod
+    def parse(cls, *values: Any) -> Self:
+        given, labels = values[0], np.asarray(values[1])
+        if (form := getattr(getattr(given, "format", None), "name", "XYXY")) != "XYXY":
+            raise ValueError(f"the boxes are {form}")  # as torchvision's BoundingBoxes say
+        boxes = np.asarray(given).astype(np.float32)
+        if not (boxes.size or labels.size):
+            return cls.blank()
+        if labels.ndim != 1 or boxes.shape != (len(labels), 4):
+            raise ValueError(f"they are {list(boxes.shape)} and {list(labels.shape)}")
+        if not np.isfinite(boxes).all() or (boxes[:, 2:] < boxes[:, :2]).any():
+            raise ValueError("a box is not finite, or ends before it begins")
+        if (labels % 1).any():
+            raise ValueError("a label is not a whole number")
+        return cls(boxes, labels.astype(np.int64))
+
+    @classmethod
+    def blank(cls) -> Self:
+        return cls(np.empty((0, 4), np.float32), np.empty(0, np.int64))
+
+    def edited(self, *values: Any) -> Self:
+        """A transform may leave boxes without area, which are dropped."""
+        boxes = np.asarray(values[0], np.float32).reshape(-1, 4)
+        return type(self)(boxes, np.asarray(values[1], np.int64).reshape(len(boxes)))
+
+    @classmethod
+    def collate(cls, targets: Sequence[Self], classes: int, mixed: bool) -> dict[str, Any]:
+        kept = [each.rows(has_sides_over(each.boxes, THINNEST)) for each in targets]
+        return {key: [getattr(each, key) for each in kept] for key in cls.names()}
 
 
 def moved(boxes: Corners, affine: Affine, size: Size) -> Corners:

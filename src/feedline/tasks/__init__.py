@@ -1,1 +1,20 @@
-"""The model side of each task: loss, metrics and prediction."""
+"""The built-in tasks, one folder each. Subclass one to change its loss or add a metric."""
+
+from typing import TYPE_CHECKING, Any
+
+from feedline.plan.tasks import TASKS, task_class
+
+if TYPE_CHECKING:
+    from feedline.tasks.classify import Classify
+    from feedline.tasks.detect import Detect
+    from feedline.tasks.inpaint import Inpaint
+    from feedline.tasks.views import Views
+
+__all__ = ["Classify", "Detect", "Inpaint", "Views"]
+
+
+def __getattr__(name: str) -> Any:
+    for reference in TASKS.values():
+        if reference.endswith(f":{name}"):
+            return task_class(reference)
+    raise AttributeError(f"module 'feedline.tasks' has no attribute '{name}'")

@@ -15,12 +15,12 @@ from feedline.loader.building.builder import LocalBuffer
 from feedline.loader.building.plan_builder import PlanBatchBuilder
 from feedline.loader.loader import Loader
 from feedline.loader.opening.data import open_data
+from feedline.loader.recipes.images import ImageRecipe
 from feedline.loader.workers.store import parse_bytes, shared_store
 from feedline.loader.workers.transfer import find_device
 from feedline.media.picture import MediaStore
 from feedline.order.stream import Draw
-from feedline.plan.plan import Plan, resolved
-from feedline.sources.source import STILL_KINDS
+from feedline.plan.plan import Plan
 from feedline.system.machine import usable_cores
 from feedline.system.seeding import own_generators
 from feedline.training.optimizers import build_optimizer
@@ -182,7 +182,7 @@ class _CountingBuffer(LocalBuffer):
 
 def _split_time(builder: PlanBatchBuilder, steps: range, seconds: float) -> dict[str, float]:
     """What is left with a full cache is transforming, and the rest is reading and decoding."""
-    stills = resolved(builder.plan).recipe.kind in STILL_KINDS
+    stills = isinstance(builder.recipe, ImageRecipe)
     total = dict.fromkeys(("read", "decode", "transform")[0 if stills else 1 :], 0.0)
     plain, cached = MediaStore(), shared_store(None)
     samples, end = 0, time.perf_counter() + seconds

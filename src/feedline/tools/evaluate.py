@@ -62,7 +62,7 @@ def evaluate_model(
         model = saved.module
     else:  # code is run on the word of the plan, never on that of the model file
         keys = ModelKeys(name=model_keys(builder).name, weights=file.absolute())
-        model = build_model(keys, done.data, len(card.classes), folder=done.folder).model
+        model = build_model(keys, plan.task, len(card.classes), folder=done.folder).model
     task = make_task(builder)
     with Loader(builder, split="val", workers=workers, cache=0, device=group.device) as loader:
         settled = settle_keys(task, plan, {}, None)

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from feedline.errors import FeedlineError
-from feedline.plan.tasks import RECIPES, recipe_name
+from feedline.plan.tasks import TASKS, data_name, recipe_of
 from feedline.sources.files.listing import absolute, clean_name, subfolders
 from feedline.sources.layouts.classes.folders import ClassFolders
 from feedline.sources.layouts.videos.layout import Videos
@@ -46,11 +46,13 @@ def is_data(path: Path) -> bool:
 def recognise(path: Path, task: str | None = None) -> Dataset:
     """The dataset at `path`, as data for `task` if that is given."""
     path = absolute(path)
-    task = recipe_name(task, None) if task else None
-    layout = find_layout(path, kind=RECIPES[task].kind if task else None)
+    task = data_name(task) if task else None
+    if task and recipe_of(task).kind is None:
+        raise FeedlineError(f'"{task}" has labels of its own, so its data must be given in a plan.')
+    layout = find_layout(path, kind=recipe_of(task).kind if task else None)
     if layout is ClassFolders and not task and _is_like_davis(path):
         layout = Videos
-    task = task or next(name for name, recipe in RECIPES.items() if recipe.kind == layout.kind)
+    task = task or next(name for name in TASKS if recipe_of(name).kind == layout.kind)
     return Dataset(path, task, layout, layout.splits(path))
 
 

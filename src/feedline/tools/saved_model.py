@@ -10,19 +10,20 @@ from feedline.errors import FeedlineError, listing
 from feedline.loader.building.plan_builder import PlanBatchBuilder
 from feedline.loader.loader import Loader
 from feedline.loader.opening.data import Data
+from feedline.loader.recipes.recipe import Recipe
 from feedline.models.build import began_pretrained, build_model
 from feedline.models.file import Card, read_model
 from feedline.models.layout import needs_contiguous
 from feedline.plan.messages import at
 from feedline.plan.plan import Plan, resolved
+from feedline.plan.tasks import TASKS, data_name, recipe_of
 from feedline.plan.training import ModelKeys
 from feedline.plan.transform_list import name_and_settings
 from feedline.report.run_files import BEST, LAST, PLAN
 from feedline.sources.subset import SourceSubset
 from feedline.system.usercode import is_reference
 from feedline.system.yamlfile import read_yaml
-from feedline.tasks.table import task_class
-from feedline.training.task import Task
+from feedline.training.task import Task, new_task
 
 BATCH_BYTES = 5_000_000  # of pixels; bounds the memory of a forward pass at any size
 
@@ -36,11 +37,15 @@ class SavedModel(NamedTuple):
 
     @property
     def data(self) -> str:
-        """The built-in task whose batches it takes."""
-        return self.task().data
+        """The task whose batches it takes."""
+        return data_name(str(self.card.task), self.code)
+
+    @property
+    def recipe(self) -> Recipe:
+        return recipe_of(self.data, self.code)
 
     def task(self) -> Task:
-        task = task_class(str(self.card.task), self.code)()
+        task = new_task(str(self.card.task), self.code)
         task.classes = self.card.classes
         return task
 
@@ -86,11 +91,11 @@ def open_model(path: Path, best: bool, trust_code: bool, device: torch.device) -
                 "--trust-code, or trust_code=True in Python."
             )
         code = _code_folder(file) if references else file.absolute().parent
-        data = resolved(_plan(card, code, card.transforms)).data
+        task = _plan(card, code, card.transforms).task
         with torch.random.fork_rng([]):
             pretrained = began_pretrained(file, card)
             keys = ModelKeys(name=card.model, args=card.build_args, pretrained=pretrained)
-            module = build_model(keys, data, len(card.classes), folder=code, download=False).model
+            module = build_model(keys, task, len(card.classes), folder=code, download=False).model
         try:
             module.load_state_dict(weights)
         except RuntimeError as error:
@@ -106,7 +111,7 @@ def open_model(path: Path, best: bool, trust_code: bool, device: torch.device) -
 def _references(card: Card) -> list[str]:
     """The user's code that the card names."""
     names = [card.task, card.model, *(name_and_settings(each)[0] for each in card.transforms)]
-    return [f'"{name}"' for name in names if is_reference(str(name))]
+    return [f'"{name}"' for name in names if is_reference(str(name)) and name not in TASKS.values()]
 
 
 def _code_folder(file: Path) -> Path:

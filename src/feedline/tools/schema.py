@@ -7,7 +7,7 @@ from pydantic.json_schema import GenerateJsonSchema
 
 from feedline.loader.recipes.recipe import Recipe
 from feedline.plan.plan import Plan
-from feedline.plan.tasks import RECIPES
+from feedline.plan.tasks import TASKS, recipe_of
 
 Schema = dict[str, Any]
 
@@ -48,14 +48,14 @@ def plan_schema() -> Schema:
     model["additionalProperties"] = True
     schedule = parts["ScheduleKeys"]["properties"]
     schedule |= {"gamma": schedule["factor"], "step_size": schedule["every"]}
-    schema["properties"]["task"]["anyOf"] = [{"enum": list(RECIPES)}, _REFERENCE]
-    for task, recipe in RECIPES.items():
-        parts[f"{task}-transform"] = _transform(recipe)
+    schema["properties"]["task"]["anyOf"] = [{"enum": list(TASKS)}, _REFERENCE]
+    for task in TASKS:
+        parts[f"{task}-transform"] = _transform(recipe_of(task))
     return {
         "$schema": _WithShortForms.schema_dialect,
         **schema,
         "description": "A feedline plan.",
-        "allOf": [_transforms_of(task) for task in RECIPES],
+        "allOf": [_transforms_of(task) for task in TASKS],
     }
 
 

@@ -48,7 +48,7 @@ def show(
         title += f" · {shown} of {len(draws):,} samples"
     side = min(640, max(128, 2560 // ceil(sqrt(shown))))
     summary = stage_summary(builder.stages[timeline.stage(step)], batch.images.shape[-2:])
-    _save(sheet(cards(batch, builder.classes, side), title, summary), out)
+    _save(sheet(cards(builder.recipe, batch, builder.classes, side), title, summary), out)
     return title
 
 

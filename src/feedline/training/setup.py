@@ -14,11 +14,9 @@ from feedline.order.hashing import key_of
 from feedline.plan.messages import at
 from feedline.plan.plan import Plan, resolved
 from feedline.plan.training import TrainingKeys
-from feedline.tasks.classify.criterion import Criterion
-from feedline.tasks.classify.task import Classify, Pairs
-from feedline.tasks.table import task_class
-from feedline.training.task import Task
+from feedline.training.task import Criterion, Task, new_task
 
+PAIRS = "feedline.tasks.classify:Pairs"  #: the task for data that comes from no plan
 # What survives of a task's default when the plan names another optimizer or schedule.
 _KEPT = {"optimizer": ("decay_biases",), "schedule": ()}
 
@@ -50,13 +48,14 @@ def make_task(
         raise FeedlineError("`task` must be an instance of a subclass of feedline.Task.")
     if given and loss is not None:
         raise FeedlineError("A `task` brings its own loss, so leave `loss` out.")
+    task = given or (
+        new_task(builder.plan.task, resolved(builder.plan).folder) if builder else new_task(PAIRS)
+    )
+    if loss is not None:
+        task.use_loss(loss)
     if builder is None:
-        return given or Pairs(loss)
+        return task
     done = resolved(builder.plan)
-    kind = task_class(builder.plan.task, done.folder)
-    if loss is not None and kind is not Classify:
-        raise FeedlineError("`loss` is for classification; any other task brings its own.")
-    task = given or (kind() if loss is None else Classify(loss))
     task.classes = builder.classes
     labels = [subset.labels for subset in builder.data.train]
     if labels and all(each is not None for each in labels):

@@ -1,21 +1,28 @@
 """What the trainer needs to know about a task."""
 
-import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Mapping, Sequence
 from math import fsum
-from typing import Any, ClassVar, NamedTuple
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
-import torch
 from torch import Tensor, nn
 
 from feedline.errors import FeedlineError
+from feedline.geometry.affine import Size
+from feedline.models.normalisation import normalised
+from feedline.plan.tasks import task_class
+
+if TYPE_CHECKING:
+    from feedline.loader.recipes.recipe import Recipe
+    from feedline.models.provider import Provider
+    from feedline.tools.init.choices import Choice, Setting
+    from feedline.tools.init.survey import Survey
+
+Criterion = Callable[[Any, Any], Tensor]  #: `f(output, target)`, a mean over samples
 
 #: Named (sum, count) pairs. A figure is its sum over its count, each added up over all ranks.
 Sums = Mapping[str, tuple[Tensor, Tensor | float]]
-
-IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 class Summary(NamedTuple):
@@ -26,10 +33,10 @@ class Summary(NamedTuple):
 
 
 class Task:
-    """The model side of a task. A subclass needs only `loss`, and is made without arguments."""
+    """What is learnt. A subclass needs only `loss`, and is made without arguments."""
 
-    #: The built-in task whose batches this one trains on.
-    data: ClassVar[str] = "classify"
+    #: The built-in task whose batches this one trains on, or a recipe for batches of its own.
+    data: ClassVar["str | Recipe"] = "classify"
     #: The validation figure that decides what is best. Losses and errors are best when low.
     monitor: ClassVar[str] = "loss"
     #: The flags that a stage may give, with their types. None allows any.
@@ -37,6 +44,11 @@ class Task:
     #: Whether all of `loss`'s terms have the same count. If not, `micro_batch` costs an extra
     #: forward pass, to learn the counts before the gradients are added together.
     shared_count: ClassVar[bool] = False
+    #: Where the models that a plan names come from, besides those of the task that `data` names.
+    model_providers: ClassVar[Sequence["Provider"]] = ()
+    #: All that validation can measure besides the loss, so that `check` can judge a `monitor`. A
+    #: name that ends in / stands for one of each class. It is not inherited.
+    figure_names: ClassVar[Sequence[str] | None] = None
 
     #: The names of the classes, and each one's number of training records where that is known.
     classes: Sequence[str] = ()
@@ -67,49 +79,33 @@ class Task:
         losses, metrics = zip(*observations, strict=True)
         return Summary(loss_figures(means(losses)) | means(metrics), {})
 
+    def use_loss(self, loss: Criterion | Mapping[str, Any]) -> None:
+        """Take a trainer's `loss=`, or the keys under a plan's `loss:`."""
+        raise FeedlineError(f"`loss` cannot be chosen: {type(self).__name__} brings its own.")
+
+    def to_onnx(self, model: nn.Module, size: Size, threshold: float | None) -> Any:
+        """`model` as an ONNX `ModelProto` that takes uint8 `images`, or None if there is no way."""
+        return None
+
+    def suggest_plan(self, data: "Survey", setting: "Setting") -> "Choice":
+        """What `feedline init` writes for this data and machine."""
+        raise FeedlineError(f"`init` has no plan for {type(self).__name__}; write one yourself.")
+
+    def write_demo(self, folder: Path) -> str:
+        """Write the data of `feedline demo` into `folder`, and give the text of its plan."""
+        raise FeedlineError(f"{type(self).__name__} has no demo.")
+
     @staticmethod
     def inputs(model: nn.Module, images: Tensor) -> Tensor:
         """uint8 [..., 3, H, W] as floats, normalised by the model's `mean` and `std`."""
-        mean, std = normalisation(model)
-        if isinstance(mean, Tensor) or isinstance(std, Tensor):
-            scale, shift = scale_and_shift(mean, std, images.device)
-        else:
-            scale, shift = _cached_scale_and_shift(mean, std, images.device)
-        if not _is_channels_last(model):  # such a model may `view` what it computes
-            images = images.contiguous()
-        return (
-            torch.addcmul(shift, images, scale)
-            if images.is_cuda
-            else images.float().mul_(scale).add_(shift)
-        )
+        return normalised(model, images)
 
 
-def normalisation(model: nn.Module) -> tuple[Any, Any]:
-    """The model's own `mean` and `std`, or timm's for it, or ImageNet's: tuples or tensors."""
-    published = getattr(model, "pretrained_cfg", None) or {}
-
-    def find(name: str, usual: Any) -> Any:
-        value = getattr(model, name, None)
-        if value is None or callable(value):  # a layer may have that name, as in a VAE
-            value = published.get(name, usual)
-        return value if isinstance(value, Tensor | int | float) else tuple(map(float, value))
-
-    return find("mean", IMAGENET_MEAN), find("std", IMAGENET_STD)
-
-
-def scale_and_shift(mean: Any, std: Any, device: torch.device) -> tuple[Tensor, Tensor]:
-    """From bytes to normalised floats, for images [..., 3, H, W]."""
-    mean, std = (torch.as_tensor(v, device=device).float().reshape(-1, 1, 1) for v in (mean, std))
-    return 1 / (255 * std), -mean / std
-
-
-# Making them anew would copy to the device, and so wait for it, on every step.
-_cached_scale_and_shift = lru_cache(maxsize=32)(scale_and_shift)
-
-
-def is_best_low(figure: str) -> bool:
-    words = re.split("[^a-z]+", figure.rpartition("/")[2].lower())
-    return not {"loss", "error", "mae", "mse", "rmse"}.isdisjoint(words)
+def new_task(name: str, folder: Path | None = None) -> Task:
+    found = task_class(name, folder)
+    if not (isinstance(found, type) and issubclass(found, Task)):
+        raise FeedlineError(f'"{name}" must be a subclass of feedline.Task.')
+    return found()
 
 
 def as_floats(sums: Sums) -> dict[str, tuple[float, float]]:
@@ -139,8 +135,3 @@ def _total(values: Any) -> float:
         return fsum(values)
     except (ValueError, OverflowError):  # infinities of both signs
         return float("nan")
-
-
-def _is_channels_last(model: nn.Module) -> bool:
-    kernel = next((p for p in model.parameters() if p.ndim == 4 and p.shape[1] > 1), None)
-    return kernel is not None and not kernel.is_contiguous()

@@ -17,7 +17,6 @@ from feedline.loader.workers.transfer import Transfer
 from feedline.order.hashing import key_of
 from feedline.system.signals import StopRequest
 from feedline.system.terminal import showing_the_log
-from feedline.tasks.classify.criterion import Criterion
 from feedline.training.checkpoints.checkpointer import Checkpointer
 from feedline.training.checkpoints.state import State
 from feedline.training.cursor import IterableCursor, LoaderCursor, TrainingCursor
@@ -38,7 +37,7 @@ from feedline.training.setup import (
     validation_digest,
 )
 from feedline.training.step import TrainStep
-from feedline.training.task import Summary, Task
+from feedline.training.task import Criterion, Summary, Task
 
 
 class Trainer:

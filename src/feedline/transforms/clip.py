@@ -1,11 +1,11 @@
 """Choosing the frames of a video."""
 
+from collections.abc import Sized
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from numpy.random import Generator
 
-from feedline.geometry.view import View, marked
 from feedline.transforms.settings import Count
 
 
@@ -29,11 +29,10 @@ class Clip:
         if self.sampling == "random" and self.stride != 1:
             raise ValueError("`stride` goes with `sampling: consecutive`")
 
-    def __call__(self, view: View, rng: Generator) -> View:
-        length, piece = len(view.marks.record), view.marks.piece
+    def __call__(self, video: Sized, piece: int | None, rng: Generator) -> ClipFrames:
         if piece is not None:
-            return marked(view, choice=self._piece(length, piece))
-        return marked(view, choice=ClipFrames(self._draw(length, rng), [True] * self.frames))
+            return self._piece(len(video), piece)
+        return ClipFrames(self._draw(len(video), rng), [True] * self.frames)
 
     def _draw(self, length: int, rng: Generator) -> list[int]:
         if self.sampling == "random" and length >= self.frames:

@@ -9,7 +9,8 @@ from numpy.random import Generator
 from pydantic import BeforeValidator
 
 from feedline.geometry.affine import Affine, Rect, Size, covered
-from feedline.geometry.view import GREY, View
+from feedline.geometry.tile import GREY, IMAGES
+from feedline.geometry.view import View
 from feedline.media.image import Pixels
 from feedline.transforms.settings import PortionRange, Probability, Range, uniform
 
@@ -24,7 +25,9 @@ class Patch(NamedTuple):
     def then(self, affine: Affine, size: Size) -> "Patch":
         return self._replace(rect=affine.hull(self.rect))
 
-    def apply(self, pixels: Pixels) -> None:
+    def apply(self, pixels: Pixels, layer: str) -> None:
+        if layer != IMAGES:  # what is hidden keeps its labels
+            return
         x0, y0, x1, y1 = covered(self.rect, pixels.shape[:2])
         area = pixels[y0:y1, x0:x1]
         if self.level is None:

@@ -1,37 +1,17 @@
-"""Mixing two classified records: mixup (Zhang et al., 2018) and CutMix (Yun et al., 2019)."""
+"""Mixing two records: mixup (Zhang et al., 2018) and CutMix (Yun et al., 2019)."""
 
 from dataclasses import dataclass
 from math import sqrt
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 from numpy.random import Generator
+from numpy.typing import NDArray
 
 from feedline.geometry.affine import Affine, Rect, Size, covered
 from feedline.geometry.view import View
-from feedline.media.image import Pixels
+from feedline.targets.target import merged
 from feedline.transforms.settings import Positive, Probability
-
-
-class Label(NamedTuple):
-    """A record's own class, and the share of the picture that each class has come to hold."""
-
-    label: int
-    shares: tuple[tuple[int, float], ...]
-
-    @staticmethod
-    def of(label: int) -> "Label":
-        return Label(label, ((label, 1.0),))
-
-    def then(self, affine: Affine, size: Size) -> "Label":
-        return self
-
-    def mixed(self, other: "Label", weight: float) -> "Label":
-        """With `weight` for `other`."""
-        own = [(label, share * (1 - weight)) for label, share in self.shares]
-        return Label(
-            self.label, (*own, *((label, share * weight) for label, share in other.shares))
-        )
 
 
 class Blend(NamedTuple):
@@ -43,8 +23,8 @@ class Blend(NamedTuple):
     def then(self, affine: Affine, size: Size) -> "Blend":
         return Blend(self.other.then(affine, size), self.weight)
 
-    def apply(self, pixels: Pixels) -> None:
-        cv2.addWeighted(pixels, 1 - self.weight, self.other.render(), self.weight, 0, dst=pixels)
+    def apply(self, out: NDArray[Any], layer: str) -> None:
+        cv2.addWeighted(out, 1 - self.weight, self.other.render(layer), self.weight, 0, dst=out)
 
 
 class Inset(NamedTuple):
@@ -56,9 +36,9 @@ class Inset(NamedTuple):
     def then(self, affine: Affine, size: Size) -> "Inset":
         return Inset(self.other.then(affine, size), affine.hull(self.rect))
 
-    def apply(self, pixels: Pixels) -> None:
+    def apply(self, out: NDArray[Any], layer: str) -> None:
         x0, y0, x1, y1 = covered(self.rect, self.other.size)
-        pixels[y0:y1, x0:x1] = self.other.render()[y0:y1, x0:x1]
+        out[y0:y1, x0:x1] = self.other.render(layer)[y0:y1, x0:x1]
 
 
 @dataclass(frozen=True)
@@ -72,9 +52,7 @@ class Mixup:
         if rng.random() >= self.p:
             return view
         view, other = _with_partner(view, rng)
-        weight = 1 - rng.beta(self.alpha, self.alpha)
-        marks = view.marks.mixed(other.marks, weight)
-        return view.with_effect(Blend(other, weight))._replace(marks=marks)
+        return blend(view, other, 1 - rng.beta(self.alpha, self.alpha))
 
 
 @dataclass(frozen=True)
@@ -94,9 +72,14 @@ class Cutmix:
         half = sqrt(1 - rng.beta(self.alpha, self.alpha)) / 2
         x, y = rng.random(), rng.random()
         drawn = Affine.scale(view.width, view.height).hull((x - half, y - half, x + half, y + half))
-        x0, y0, x1, y1 = rect = covered(drawn, view.size)
-        marks = view.marks.mixed(other.marks, (x1 - x0) * (y1 - y0) / (view.height * view.width))
-        return view.with_effect(Inset(other, rect))._replace(marks=marks)
+        rect = covered(drawn, view.size)
+        targets = merged([view.targets, other.targets], lambda a, b: a.pasted(b, rect, view.size))
+        return view.with_effect(Inset(other, rect))._replace(targets=targets)
+
+
+def blend(view: View, other: View, weight: float) -> View:
+    targets = merged([view.targets, other.targets], lambda a, b: a.blended(b, weight))
+    return view.with_effect(Blend(other, weight))._replace(targets=targets)
 
 
 def _with_partner(view: View, rng: Generator) -> tuple[View, View]:

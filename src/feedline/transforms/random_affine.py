@@ -21,7 +21,8 @@ def _invertible(degrees: tuple[float, float]) -> tuple[float, float]:
 class RandomAffine:
     """Fit to the stage's size, then scale, turn and shear about the centre, and shift.
 
-    `degrees` and `shear` are angles, and `translate` is a share of the stage's size.
+    `degrees` and `shear` are angles, and `translate` is a share of the stage's size. A mosaic
+    is not fitted first: at scale 1, a quarter of it shows.
     """
 
     scale: Range = (0.8, 1.2)
@@ -31,13 +32,9 @@ class RandomAffine:
     p: Probability = 1.0
 
     def __call__(self, view: View, rng: Generator) -> View:
-        if rng.random() >= self.p:
+        if view.mosaic is False or rng.random() >= self.p:
             return view
-        return self._move(self._canvas(view, rng), rng)
-
-    def _canvas(self, view: View, rng: Generator) -> View:
-        """What `scale` is relative to."""
-        return view.context.fit(view, rng)
+        return self._move(view if view.mosaic else view.context.fit(view, rng), rng)
 
     def _move(self, view: View, rng: Generator) -> View:
         height, width = size = view.context.size

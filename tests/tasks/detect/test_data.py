@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import feedline as fl
-from feedline.transforms import mosaic
+from feedline.tasks.detect import transforms as detect_transforms
 from tests.sources.still_files import voc_xml, write
 from tests.tasks.box_files import (
     COLOURS,
@@ -143,7 +143,7 @@ def test_the_partner_in_mixup_has_boxes(tmp_path):
 
 
 def test_mixup_goes_without_a_partner_if_it_finds_no_boxes(tmp_path, monkeypatch):
-    monkeypatch.setattr(mosaic, "PARTNER_DRAWS", 3)
+    monkeypatch.setattr(detect_transforms, "PARTNER_DRAWS", 3)
     source = {"path": with_backgrounds(tmp_path), "rename": dict.fromkeys(COLOURS)}
     (batch,), (plain,) = (batches(plan_of([source], t), 1)[1] for t in (["mixup"], []))
     assert torch.equal(batch.images, plain.images)
@@ -190,7 +190,10 @@ def counting_from_1(record, rng):
 
 @pytest.mark.parametrize(
     ("transform", "message"),
-    [("forgetful", "as many `labels`"), ("counting_from_1", "png has label 3, of 3 classes")],
+    [
+        ("forgetful", "as many integer .labels."),
+        ("counting_from_1", "png has label 3, of 3 classes"),
+    ],
 )
 def test_a_transform_that_spoils_the_labels_is_an_error(voc, transform, message):
     with pytest.raises(fl.FeedlineError, match=message):

@@ -3,12 +3,12 @@ import numpy as np
 import pytest
 
 from feedline.tasks.inpaint.holes import Holes
-from tests.transforms.reels import Blank, reel_after
+from tests.transforms.blank_sequences import Blank, targets_after
 
 
 def masks_of(seed, frames, size=(240, 432)):
     masks = np.zeros((len(frames), *size), bool)
-    reel_after(Holes(), Blank(1), seed).holes.draw(frames, masks)
+    targets_after(Holes(), Blank(1), seed)["holes"].draw(frames, masks)
     return masks
 
 
@@ -41,7 +41,7 @@ def test_half_stand_still_and_the_others_drift_a_few_pixels_per_frame(pairs):
 
 @pytest.mark.parametrize("seed", range(20))
 def test_a_hole_never_leaves_the_frame(seed):
-    blob = reel_after(Holes(), Blank(1), seed).holes
+    blob = targets_after(Holes(), Blank(1), seed)["holes"]
     frames = [*range(0, 2000, 37), 10**7]
     masks = masks_of(seed, frames, (120, 216))
     x, y = blob.outline.real, blob.outline.imag

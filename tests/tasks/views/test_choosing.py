@@ -4,13 +4,13 @@ from hypothesis import strategies as st
 
 from feedline.errors import FeedlineError
 from feedline.tasks.views.choosing import ChooseViews
-from tests.transforms.reels import Blank, reel_after
+from tests.transforms.blank_sequences import Blank, chosen
 
 few = st.integers(1, 5)
 
 
 def gaps(views, scene):
-    drawn = (reel_after(views, scene, seed).choice for seed in range(60))
+    drawn = (chosen(views, scene, seed) for seed in range(60))
     return {shots.frames[shots.inputs - 1] - shots.frames[0] for shots in drawn}
 
 
@@ -27,7 +27,7 @@ def test_targets_lie_between_the_inputs_and_repeat_none_if_there_is_room(
     length, inputs, targets, cameras, dynamic, seed
 ):
     views = ChooseViews(inputs, targets, (4, 12), cameras, dynamic)
-    frames, rig, count, _ = reel_after(views, Blank(length, cameras=3), seed).choice
+    frames, rig, count, _ = chosen(views, Blank(length, cameras=3), seed)
     assert (count, len(frames), len(rig)) == (inputs * cameras, count + targets, count + targets)
     assert frames[:count] == sorted(frames[:inputs]) * cameras
     assert len(set(rig[:count])) == cameras
@@ -44,10 +44,10 @@ def test_targets_lie_between_the_inputs_and_repeat_none_if_there_is_room(
 
 
 def test_a_single_input_comes_before_its_targets():
-    first, *targets = reel_after(ChooseViews(inputs=1, gap=(4, 4)), Blank(20)).choice.frames
+    first, *targets = chosen(ChooseViews(inputs=1, gap=(4, 4)), Blank(20)).frames
     assert all(0 < target - first <= 4 for target in targets)
 
 
 def test_more_cameras_than_a_scene_has_is_an_error():
     with pytest.raises(FeedlineError, match="asks for 2 cameras, but blank has 1"):
-        reel_after(ChooseViews(cameras=2), Blank(9))
+        chosen(ChooseViews(cameras=2), Blank(9))

@@ -41,6 +41,7 @@ class BadRecord(NamedTuple):
 class BatchResult(NamedTuple):
     batch: Any  #: None if a rank's validation batch has no sound record
     bad: Sequence[BadRecord] = ()
+    unused: Sequence[tuple[int, str]] = ()  #: keys of a dataset's items, each after its source
 
 
 class BatchBuilder(ABC):

@@ -23,6 +23,7 @@ from feedline.loader.building.pieces import Pieces
 from feedline.loader.building.sample import Draws, new_generator, seed_generator
 from feedline.loader.file_sizes import FileSizes
 from feedline.loader.opening.data import Data
+from feedline.loader.recipes.images import ImageRecipe
 from feedline.loader.recipes.pipeline import Pipeline
 from feedline.loader.recipes.recipe import Sample
 from feedline.media.picture import MediaStore
@@ -50,7 +51,7 @@ class PlanBatchBuilder(BatchBuilder):
         self._subsets = data.train if training else data.val
         self._stages = done.stages if training else [done.validation]
         with at(done.origin):
-            self._recipe = done.recipe.for_sources([*data.train, *data.val])
+            self.recipe = done.recipe.for_sources([*data.train, *data.val])
         self.stages = [stage.keys for stage in self._stages]
         if training:
             self.sources = [
@@ -68,7 +69,7 @@ class PlanBatchBuilder(BatchBuilder):
             self.file_sizes = list(map(FileSizes, self._subsets, passes))
         else:
             self.sources = [SourceShare(subset.name, len(subset)) for subset in self._subsets]
-            length = self._recipe.piece_length(self._stages[0].transforms)
+            length = self.recipe.piece_length(self._stages[0].transforms)
             self._pieces = [Pieces(subset, length) for subset in self._subsets]
             lengths = [len(pieces) for pieces in self._pieces]
             self.stream = ValidationStream(lengths, done.validation.keys.batch_size or 1)
@@ -80,19 +81,21 @@ class PlanBatchBuilder(BatchBuilder):
             self.store.cache.begin(key_of(number, repr(stage.keys), repr(self.sources)))
         arrays = Arrays(buffer, len(draws))
         render = partial(self._render, stage, stage.size(self.seed, step), new_generator(), arrays)
-        ids, marks, bad = [], [], list[BadRecord]()
+        ids, targets, bad, unused = [], [], list[BadRecord](), set[tuple[int, str]]()
         with own_generators():
             for draw in draws:
                 if made := self._attempt(draw, number, buffer, render, bad):
                     ids.append(made[0].subset.id(made[0].index))
-                    marks.append(made[1])
+                    targets.append(made[1])
+                    if keys := getattr(made[0].record, "unused", ()):
+                        unused.update((draw.source, key) for key in keys)
                     arrays.keep()
                 elif self._has_bad_piece_before(draw, buffer, render):
                     bad.pop()  # a record is reported and skipped once, by whichever rank
         if not ids:
             return BatchResult(None, bad)
-        batch = self._recipe.collate(
-            marks,
+        batch = self.recipe.collate(
+            targets,
             arrays.kept(),
             stage.transforms,
             len(self.classes),
@@ -102,24 +105,26 @@ class PlanBatchBuilder(BatchBuilder):
             stage=stage.keys.name,
             flags=copy.deepcopy(stage.keys.flags),
         )
-        return BatchResult(batch, bad)
+        return BatchResult(batch, bad, sorted(unused))
 
     def id(self, source: int, record: int) -> str:
         return self._subsets[source].id(record)
 
     def ids(self, step: int, draws: Sequence[Draw]) -> list[str]:
         """As the batch would have them, which takes a look at each file the first time."""
-        if self._recipe.reads_in_part:
+        recipe = self.recipe
+        if not isinstance(recipe, ImageRecipe):  # a sample reads only some of its record's files
             batch = self.make(step, draws, LocalBuffer()).batch
             return batch.ids if batch else []
 
         def verify(sample: Sample, records: Draws, key: int) -> None:
-            self._recipe.verify(sample.record, self.store)
+            recipe.verify(sample, self.store)
 
         ids = []
         for draw in draws:
             found: tuple[Sample, None] | None = None
-            if self._subsets[draw.source].file(draw.record) is not None:
+            subset = self._subsets[draw.source]
+            if subset.file(draw.record) or getattr(subset.source, "names_files", False):
                 with contextlib.suppress(FeedlineError):  # making the batch will report it
                     if not (found := self._attempt(draw, 0, LocalBuffer(), verify, [])):
                         continue
@@ -135,7 +140,7 @@ class PlanBatchBuilder(BatchBuilder):
     def batch_bytes(self, world_size: int) -> int:
         return max(
             -(-span.batch_size // world_size)
-            * self._recipe.sample_bytes(stage.largest_size, stage.transforms)
+            * self.recipe.sample_bytes(stage.largest_size, stage.transforms)
             for stage, span in zip(self._stages, self.stream.timeline.spans, strict=True)
         )
 
@@ -221,15 +226,17 @@ class PlanBatchBuilder(BatchBuilder):
         records: Draws,
         key: int,
     ) -> Any:
-        """Paint the sample into the batch, and give its marks."""
+        """Paint the sample into the batch, and give its targets."""
         cache = self.store.cache
         generation = cache and cache.generation
         seed_generator(rng, key)
-        pipeline = Pipeline(self._recipe, size, self.store, sample, records.partner)
+        pipeline = Pipeline(
+            self.recipe, size, len(self.classes), self.store, sample, records.partner
+        )
         view = pipeline.fit(pipeline.run(stage.transforms, rng), rng)
-        self._recipe.render(view, arrays.begin())
+        self.recipe.render(view, arrays.begin())
         if cache and cache.generation != generation:  # what was read may have been replaced
             again = records.own()
             assert again is not None
             return self._render(stage, size, rng, arrays, again, records, key)
-        return view.marks
+        return view.targets

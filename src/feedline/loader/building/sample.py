@@ -58,11 +58,12 @@ class Draws:
         self._draw, self._subsets, self._buffer, self._piece = draw, subsets, buffer, piece
         self._replacement, self._partner = replacement, partner
         self._training = replacement is not None
-        self._fetched: list[Draw] = []
+        self._by_file: dict[str | None, Draw] = {}
+        self._latest = draw
 
     def own(self) -> Sample | None:
         """Begin the sample. None if its record is bad and is not to be replaced."""
-        self._fetched, self._partners = [], count()
+        self._by_file, self._partners = {}, count()
         source, record, key = self._draw
         for attempt in range(_REDRAWS):
             if not self._is_bad(source, record):
@@ -81,14 +82,7 @@ class Draws:
 
     def blame(self, error: BadRecordError) -> None:
         """Note the record whose file, or whose folder of files, raised `error`."""
-        source, record, _ = next(
-            (
-                d
-                for d in reversed(self._fetched)
-                if self._subsets[d.source].file(d.record) == error.file
-            ),
-            self._fetched[-1],
-        )
+        source, record, _ = self._by_file.get(error.file, self._latest)
         self.bad.append(BadRecord(source, record, str(error)))
         subset = self._subsets[source]
         if self._training and too_many_bad(len(self.bad), len(subset)):
@@ -96,9 +90,10 @@ class Draws:
 
     def _fetch(self, draw: Draw) -> Sample:
         self._buffer.mark(draw)
-        self._fetched.append(draw)
+        self._latest = draw
         subset = self._subsets[draw.source]
         record = subset.draw(draw.record, draw.key)
+        self._by_file[record.file] = draw
         return Sample(record, subset, draw.record, self._training, self._piece)
 
     def _is_bad(self, source: int, record: int) -> bool:

@@ -74,8 +74,9 @@ def _jpeg() -> _Backend:
         cause = f"feedline's decoder cannot use Pillow's JPEG library; {wheel}"
     else:
         cause = f"feedline's decoder was not built; {_COMPILE}"
+    other = f"simplejpeg {version('simplejpeg')}" if jpeg.HAS_SIMPLEJPEG else "Pillow"
     return _Backend(
         "JPEG",
-        f"simplejpeg {version('simplejpeg')}, whole pictures (slower)",
+        f"{other}, whole pictures (slower)",
         f"JPEGs are decoded whole, which is slower, because {cause}.",
     )

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from feedline.plan.messages import at, noting, refuse
 from feedline.plan.plan import Plan, Resolved, resolved
 from feedline.plan.source import SourceKeys
 from feedline.sources.recognition import find_layout, open_split
-from feedline.sources.source import Note, Source
+from feedline.sources.source import Layout, Note, Source
 from feedline.sources.subset import SourceSubset
 from feedline.sources.user_dataset import UserDataset
 from feedline.system.seeding import own_generators, seed_globals
@@ -108,7 +109,7 @@ def _check_paths(plan: Plan, done: Resolved) -> None:
         for number, keys in enumerate(sources):
             if keys.path and not os.path.exists(keys.path):  # noqa: PTH110  (Path's may raise)
                 with noting(mistakes), at(f"{done.origin}: {group}[{number}]"):
-                    find_layout(keys.path, keys.format, done.recipe.kind)
+                    _layout(keys.path, keys, done)
     refuse(mistakes)
 
 
@@ -120,7 +121,7 @@ def _validation_keys(plan: Plan, data: Data) -> Iterator[tuple[str, SourceKeys]]
     for number, keys in enumerate(plan.train):
         if keys.path and keys.path not in seen:
             seen.add(keys.path)
-            layout = find_layout(keys.path, keys.format, resolved(plan).recipe.kind)
+            layout = _layout(keys.path, keys, resolved(plan))
             splits = layout.splits(keys.path)
             if "val" in splits:
                 yield f"train[{number}]", keys.model_copy(update={"split": "val"})
@@ -131,16 +132,25 @@ def _validation_keys(plan: Plan, data: Data) -> Iterator[tuple[str, SourceKeys]]
                 )
 
 
+def _layout(path: Path, keys: SourceKeys, done: Resolved) -> type[Layout[Any]]:
+    if done.recipe.kind is None:
+        raise FeedlineError(
+            f'"{done.data}" has labels of its own, which no layout holds. In place of `path`, give '
+            '`dataset: "module:callable"`, whose items may name their image files.'
+        )
+    return find_layout(path, keys.format, done.recipe.kind)
+
+
 def _open(keys: SourceKeys, split: str, done: Resolved) -> Source[Any]:
     if keys.path:
-        layout = find_layout(keys.path, keys.format, done.recipe.kind)
+        layout = _layout(keys.path, keys, done)
         return open_split(layout, keys.path, keys.split, split, keys.options)
     assert keys.dataset is not None
     with own_generators():
         seed_globals(0)  # a dataset that splits or generates itself must do so alike on every rank
         build = resolve(keys.dataset, done.folder)
         require_callable(build, keys.dataset, "with these `args`", **keys.args)
-        return UserDataset(build(**keys.args), keys.dataset)
+        return UserDataset(build(**keys.args), keys.dataset, done.recipe.targets)
 
 
 def _check_rename(keys: SourceKeys, classes: Sequence[str]) -> None:

@@ -18,16 +18,23 @@ class Pipeline:
         self,
         recipe: Recipe,
         size: Size,
+        classes: int,
         store: MediaStore,
         sample: Sample,
         partners: Callable[[], Sample],
     ) -> None:
-        self.size = size
-        self._recipe, self._store, self._sample, self._partners = recipe, store, sample, partners
+        self.size, self.training = size, sample.training
+        self._recipe, self._classes, self._store = recipe, classes, store
+        self._sample, self._partners = sample, partners
         self._done: list[Transform] = []
 
-    def run(self, transforms: Sequence[Transform], rng: Generator) -> View:
-        view = self._recipe.view(self._sample, self._store, self)
+    def run(self, transforms: Sequence[Any], rng: Generator) -> View:
+        sample = self._sample
+        if self._recipe.chooser:
+            choose, *transforms = transforms
+            piece = None if sample.training else sample.piece
+            sample = sample._replace(choice=choose(sample.record, piece, rng))
+        view = self._recipe.view(sample, self._store, self)
         for transform in transforms:
             view = transform(view, rng)
             self._done.append(transform)
@@ -44,10 +51,11 @@ class Pipeline:
         return self._recipe.view(other._sample, self._store, other)
 
     def to_record(self, view: View) -> Any:
-        return self._recipe.to_record(view, self._sample.record)
+        return self._recipe.to_record(view, self._sample.record.id)
 
     def from_record(self, record: Any, before: View) -> View:
-        return self._recipe.from_record(record, before)
+        return self._recipe.from_record(record, before, self._classes)
 
     def _next(self) -> "Pipeline":
-        return Pipeline(self._recipe, self.size, self._store, self._partners(), self._partners)
+        shared = self._recipe, self.size, self._classes, self._store
+        return Pipeline(*shared, self._partners(), self._partners)

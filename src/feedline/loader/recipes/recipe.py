@@ -1,19 +1,19 @@
-"""What the loader needs to know about a task."""
+"""What the loader, and whatever draws its batches, need to know about a task."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 from numpy.typing import DTypeLike, NDArray
+from PIL import Image
 
 from feedline.geometry.affine import Size
-from feedline.geometry.view import Context, Transform, View
+from feedline.geometry.view import Context, Targets, Transform, View
+from feedline.loader.recipes.batch import Batch
 from feedline.media.picture import MediaStore
 from feedline.sources.source import Kind
 from feedline.sources.subset import SourceSubset
-
-if TYPE_CHECKING:
-    from feedline.loader.recipes.batch import Batch
+from feedline.targets.target import Target
 
 
 class Defaults(NamedTuple):
@@ -33,6 +33,7 @@ class Sample(NamedTuple):
     index: int  # type: ignore[assignment]
     training: bool
     piece: int = 0  #: of a validation record that is served in pieces
+    choice: Any = None  #: of its frames, by the recipe's `chooser`
 
 
 class Rows(Protocol):
@@ -41,17 +42,18 @@ class Rows(Protocol):
 
 
 class Recipe(ABC):
-    """Turns a record into a view, and finished views into a batch."""
+    """A task's data: it turns a record into a view, and finished views into a batch."""
 
-    kind: ClassVar[Kind]  #: of the sources it reads
+    kind: ClassVar[Kind | None] = None  #: of the layouts it reads; None for datasets alone
+    targets: ClassVar[Sequence[type[Target]]] = ()  #: the kinds of label that a dataset must give
     transforms: ClassVar[Mapping[str, type]]  #: those that a plan may name
     refusals: ClassVar[Mapping[str, str]] = {}  #: why it may not name some others
     #: The transform that chooses a record's frames. It runs first, listed or not, and validation
     #: takes its settings from the last stage.
     chooser: ClassVar[str | None] = None
-    fit: Transform  #: ends a list of transforms that has not reached the stage's size
-    #: Whether a sample reads only some of its record's files, so that `verify` cannot speak for it.
-    reads_in_part: ClassVar[bool] = False
+    fit: ClassVar[Transform]  #: ends a list of transforms that has not reached the stage's size
+    #: Above the report's worst mistakes.
+    mistakes_note: ClassVar[str] = ""
 
     @abstractmethod
     def defaults(self, model: str | None) -> Defaults: ...
@@ -66,34 +68,40 @@ class Recipe(ABC):
 
     @abstractmethod
     def view(self, sample: Sample, store: MediaStore, context: Context) -> View:
-        """The record before any transform. Nothing is decoded yet."""
-
-    def verify(self, record: Any, store: MediaStore) -> None:  # noqa: B027
-        """Raise `BadRecordError` if the record is bad."""
+        """The record before any transform. No picture is decoded yet."""
 
     @abstractmethod
-    def to_record(self, view: View, original: Any) -> Any:
+    def to_record(self, view: View, id_: str) -> Any:
         """A record of the pixels rendered so far, for the user's own transform."""
 
     @abstractmethod
-    def from_record(self, record: Any, before: View) -> View:
+    def from_record(self, record: Any, before: View, classes: int) -> View:
         """The view of what the user's transform made of `to_record(before)`."""
 
-    @abstractmethod
-    def render(self, view: View, rows: Rows) -> None:
-        """Write the sample's pixels, and anything else of a fixed shape, into the batch."""
+    def render(self, view: View, rows: Rows) -> dict[str, NDArray[Any]]:
+        """Paint each layer into the batch, and give the sample's rows."""
+        painted = {name: rows(name, *layer.form(view.size)) for name, layer in view.layers.items()}
+        for name, out in painted.items():
+            view.paint(out, name)
+        return painted
 
     @abstractmethod
     def collate(
         self,
-        marks: Sequence[Any],
+        targets: Sequence[Targets],
         arrays: Mapping[str, NDArray[Any]],
         transforms: Sequence[Transform],
         classes: int,
         **common: Any,
-    ) -> "Batch":
-        """The batch, from each sample's final marks and the arrays that `render` filled."""
+    ) -> Batch:
+        """The batch, from each sample's final targets and the arrays that `render` filled."""
 
     def sample_bytes(self, size: Size, transforms: Sequence[Transform]) -> int:
         """About how much `render` writes, so that buffers need not grow during a run."""
         return 3 * size[0] * size[1]
+
+    def draw_mistake(
+        self, sample: Sample, mistake: Mapping[str, Any], classes: Sequence[str], longest: int
+    ) -> tuple[Image.Image | None, str]:
+        """One of a summary's `mistakes`, and its caption. None for the sample as it was served."""
+        return None, ""

@@ -1,97 +1,96 @@
-"""What the tasks on several frames share."""
+"""The data of any task on several frames, which share one matrix and one change of colours."""
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import fields
-from typing import Any, ClassVar
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
+from PIL import Image
 
 from feedline.errors import FeedlineError
-from feedline.geometry.view import Context, View
-from feedline.geometry.warping import warp_flow, warp_frame, warp_intrinsics, warp_nearest
+from feedline.geometry.affine import Size
+from feedline.geometry.tile import IMAGES
+from feedline.geometry.view import Context, Targets, View
 from feedline.loader.recipes.recipe import Recipe, Rows, Sample
+from feedline.media.cache import PixelCache
 from feedline.media.picture import MediaStore
 from feedline.sources.subset import SourceSubset
-from feedline.transforms.reel import Excerpt, Reel, ReelView
+from feedline.targets.cameras import Cameras
+from feedline.targets.frames import DEPTH, FLOW, HOLES, PICTURES, FrameLayer, FrameSelection
 
-#: By the name of a field of `Excerpt`, one array per frame.
-Layers = Mapping[str, Any]
-
-# How each layer of pixels is moved, its type, and the shape of one pixel.
-_WARPS: dict[str, tuple[Any, DTypeLike, tuple[int, ...]]] = {
-    "frames": (warp_frame, np.uint8, (3,)),
-    "masks": (warp_nearest, np.bool, ()),
-    "flow_forward": (warp_flow, np.float32, (2,)),
-    "flow_backward": (warp_flow, np.float32, (2,)),
-    "depth": (warp_nearest, np.float32, ()),
+_LAYERS = {
+    "frames": PICTURES,
+    "masks": HOLES,
+    "flow_forward": FLOW,
+    "flow_backward": FLOW,
+    "depth": DEPTH,
 }
 _POSES = {"intrinsics": (4,), "c2w": (4, 4)}
 
 
+@dataclass
+class FramesRecord:
+    """The T chosen frames as rendered so far, which is what the user's own transform gets."""
+
+    id: str
+    frames: NDArray[np.uint8]  #: [T, H, W, 3]
+    masks: NDArray[np.bool] | None = None  #: [T, H, W]
+    flow_forward: NDArray[np.float32] | None = None  #: [T, H, W, 2]
+    flow_backward: NDArray[np.float32] | None = None
+    depth: NDArray[np.float32] | None = None  #: [T, H, W]
+    intrinsics: NDArray[np.float32] | None = None  #: [T, 4]
+    c2w: NDArray[np.float32] | None = None  #: [T, 4, 4]
+
+
 class SequenceRecipe(Recipe):
-    reads_in_part = True
-    #: The layers that every sample has, besides its frames.
-    required: ClassVar[tuple[str, ...]] = ()
+    @abstractmethod
+    def layers(self, sample: Sample, cache: PixelCache | None) -> dict[str, FrameLayer]:
+        """Those of the chosen frames."""
+
+    @abstractmethod
+    def draw_strip(self, batch: Any, at: int, longest: int) -> tuple[Image.Image, str]:
+        """A sample, with no frame longer than `longest` pixels, and its caption."""
+
+    def targets_of(self, sample: Sample) -> Targets:
+        return {}
+
+    def for_prediction(self, transforms: list[Any], options: Mapping[str, Any]) -> list[Any]:
+        """Validation's list of transforms, for a source with these `options`."""
+        return transforms
 
     def view(self, sample: Sample, store: MediaStore, context: Context) -> View:
-        size = sample.record.size
-        reel = Reel(sample.record, store.cache, None if sample.training else sample.piece, size)
-        return ReelView(size, (), (), reel, context)
+        record, layers = sample.record, self.layers(sample, store.cache)
+        return _view(record.size, layers, record, sample.choice, self.targets_of(sample), context)
 
-    def render(self, view: View, rows: Rows) -> None:
-        self._render(view, rows)
+    def to_record(self, view: View, id_: str) -> FramesRecord:
+        painted = self.render(view, lambda name, shape, dtype: np.empty(shape, dtype))
+        cameras = view.targets["cameras"].values() if "cameras" in view.targets else {}
+        return FramesRecord(id_, painted.pop(IMAGES), **painted, **cameras)
 
-    def to_record(self, view: View, original: Any) -> Excerpt:
-        return Excerpt(original.id, **self._render(view, _own_row))
-
-    def from_record(self, record: Excerpt, before: View) -> View:
-        count = len(before.marks.choice.frames)
-        layers = {name: _checked(record, name, count) for name in _layers_of(record)}
-        if missing := {"frames", *self.required} - layers.keys():
+    def from_record(self, record: FramesRecord, before: View, classes: int) -> View:
+        old = before.targets["frames"]
+        given = [name for name in (*_LAYERS, *_POSES) if getattr(record, name) is not None]
+        arrays = {name: _checked(record, name, len(old.choice.frames)) for name in given}
+        has_cameras = "cameras" in before.targets
+        if missing := {"frames", *(_POSES if has_cameras else ())} - arrays.keys():
             raise FeedlineError(f"A transform of yours took `{min(missing)}` from {record.id}.")
-        size = layers["frames"].shape[1:3]
-        old = before.marks
-        edited = Excerpt(record.id, **layers)
-        reel = Reel(old.record, old.cache, old.piece, size, choice=old.choice, edited=edited)
-        return ReelView(size, (), (), reel, before.context)
+        targets = {"cameras": Cameras(arrays["intrinsics"], arrays["c2w"])} if has_cameras else {}
+        layers = {
+            IMAGES if name == "frames" else name: kind.holding(arrays[name])
+            for name, kind in _LAYERS.items()
+            if name in arrays
+        }
+        size = arrays["frames"].shape[1:3]
+        return _view(size, layers, old.record, old.choice, targets, before.context)
 
-    @abstractmethod
-    def paint(self, reel: Reel, out: NDArray[np.uint8]) -> None:
-        """Read the chosen frames, and warp them into `out`, which is [T, H, W, 3]."""
 
-    @abstractmethod
-    def layers(self, reel: Reel) -> Layers:
-        """What else the record has for the chosen frames, before the matrix."""
-
-    def complete(self, reel: Reel, done: dict[str, NDArray[Any]], rows: Rows) -> None:
-        """Add to the rendered layers what the record did not have."""
-
-    def _render(self, view: View, rows: Rows) -> dict[str, NDArray[Any]]:
-        reel: Reel = view.marks
-        shape = (len(reel.choice.frames), *view.size)
-        done: dict[str, NDArray[Any]] = {}
-        if reel.edited:
-            layers = _layers_of(reel.edited)
-        else:
-            done["frames"] = rows("frames", (*shape, 3), np.uint8)
-            self.paint(reel, done["frames"])
-            layers = self.layers(reel)
-        for name, values in layers.items():
-            if name in _WARPS:
-                warp, dtype, pixel = _WARPS[name]
-                done[name] = rows(name, (*shape, *pixel), dtype)
-                for value, out in zip(values, done[name], strict=True):
-                    warp(value, reel.size, reel.matrix, out)
-            else:
-                done[name] = rows(name, (shape[0], *_POSES[name]), np.float32)
-                moves = name == "intrinsics"
-                done[name][...] = warp_intrinsics(values, reel.matrix) if moves else values
-        for effect in view.effects:  # as one tall picture, so that contrast has one mean
-            effect.apply(done["frames"].reshape(-1, view.width, 3))
-        self.complete(reel, done, rows)
-        return done
+def blank_row(name: str, kind: FrameLayer, frames: NDArray[Any], rows: Rows) -> NDArray[Any]:
+    """For a layer that a sample lacks, since a batch's fields do not depend on its records."""
+    row = rows(name, (*frames.shape[:3], *kind.pixel), kind.dtype)
+    row[...] = kind.fill
+    return row
 
 
 def require_files(subsets: Sequence[SourceSubset], kind: type, what: str) -> None:
@@ -103,20 +102,23 @@ def require_files(subsets: Sequence[SourceSubset], kind: type, what: str) -> Non
             )
 
 
-def _own_row(name: str, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
-    return np.empty(shape, dtype)
+def _view(
+    size: Size,
+    layers: Mapping[str, FrameLayer],
+    record: Any,
+    choice: Any,
+    targets: Targets,
+    context: Context,
+) -> View:
+    targets = {"frames": FrameSelection(record, choice, tuple(layers)), **targets}
+    return View.of(size, layers, targets, context)._replace(confines=False)
 
 
-def _layers_of(record: Excerpt) -> Layers:
-    values = ((field.name, getattr(record, field.name)) for field in fields(record)[1:])
-    return {name: value for name, value in values if value is not None}
-
-
-def _checked(record: Excerpt, name: str, count: int) -> NDArray[Any]:
+def _checked(record: FramesRecord, name: str, count: int) -> NDArray[Any]:
     """A layer as the user's transform left it."""
     value = np.asarray(getattr(record, name))
-    if name in _WARPS:
-        _, dtype, pixel = _WARPS[name]
+    if name in _LAYERS:
+        dtype, pixel = _LAYERS[name].dtype, _LAYERS[name].pixel
         wanted: tuple[Any, ...] = (count, "H", "W", *pixel)
     else:
         dtype, wanted = np.float32, (count, *_POSES[name])

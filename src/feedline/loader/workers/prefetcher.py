@@ -3,7 +3,8 @@
 import logging
 import time
 from collections.abc import Iterable
-from itertools import islice
+from itertools import groupby, islice
+from operator import itemgetter
 
 import torch
 
@@ -19,6 +20,7 @@ from feedline.loader.workers.transfer import Transfer
 from feedline.media.files import outlasting_outages
 from feedline.media.picture import MediaStore
 from feedline.order.stream import Draw, TrainingStream
+from feedline.sources.user_dataset import unused_message
 
 log = logging.getLogger("feedline")
 
@@ -44,6 +46,7 @@ class Prefetcher:
         self._cache_bytes, self._prefetch, self._timeout = cache_bytes, prefetch, timeout
         self._transfer: Transfer | None = None
         self._bad: dict[int, set[int]] = {}  # records by source
+        self._unused: set[tuple[int, str]] = set()
 
     def ids(self, step: int) -> list[str]:
         return self._ready().ids(step, self._draws(step))
@@ -110,6 +113,11 @@ class Prefetcher:
     def _deliver(self, result: BatchResult) -> BatchResult:
         for bad in result.bad:
             self._report(bad)
+        if unused := [each for each in result.unused if each not in self._unused]:
+            self._unused.update(unused)
+            for source, keys in groupby(unused, itemgetter(0)):
+                message = unused_message(key for _, key in keys)
+                log.warning("Source %s: %s", self._builder.sources[source].name, message)
         if self._device is None or result.batch is None:
             return result
         self._transfer = self._transfer or Transfer(self._device)

@@ -1,12 +1,11 @@
 """A user's `loss=`, which gives a mean, as a sum and a count."""
 
 import copy
-from collections.abc import Callable
 from typing import Any
 
 from torch import Tensor, nn
 
-Criterion = Callable[[Any, Any], Tensor]
+from feedline.training.task import Criterion
 
 
 def sum_and_count(

@@ -7,9 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
+from feedline.tasks.common.scored import MISTAKES
 from feedline.training.task import Summary
-
-MISTAKES = 24  #: the worst so many are kept for the report
 
 
 class Answers(NamedTuple):

@@ -1,7 +1,8 @@
-"""Classification, from a plan's batches or from plain `(input, target)` pairs."""
+"""Classification: its loss, figures and predictions."""
 
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
+from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 import torch
@@ -9,23 +10,28 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from feedline.errors import FeedlineError, suggest
-from feedline.loader.recipes.batch import sample_count
-from feedline.tasks.classify.criterion import Criterion, divisor, sum_and_count
+from feedline.geometry.affine import Size
+from feedline.models.onnx import FromBytes, onnx_graph
+from feedline.models.timm_models import TIMM
+from feedline.tasks.classify.criterion import divisor, sum_and_count
+from feedline.tasks.classify.data import ClassifyRecipe
 from feedline.tasks.classify.scores import answers, class_scores
-from feedline.training.task import Summary, Sums, Task, as_floats, loss_figures, means
+from feedline.tasks.common.scored import ScoredTask
+from feedline.training.task import Criterion, Summary, Sums
 from feedline.transforms.settings import NonNegative, Probability
 
 
-class Classify(Task):
+class Classify(ScoredTask):
+    data = ClassifyRecipe()
+    model_providers = (TIMM,)
+    figure_names = ("accuracy", "top5", "balanced_accuracy", "macro_f1")
     monitor = "accuracy"
     shared_count = True
     flags: ClassVar[Mapping[str, Any] | None] = {
         "label_smoothing": Probability,
         "class_weights": list[NonNegative] | dict[Any, NonNegative] | Literal["balanced"] | None,
     }
-
-    def __init__(self, criterion: Criterion | None = None) -> None:
-        self._criterion = criterion
+    _criterion: Criterion | None = None
 
     def defaults(self, model: str | None, batch_size: int) -> dict[str, Any]:
         return {"model": "resnet18"}
@@ -33,16 +39,11 @@ class Classify(Task):
     def loss(self, model: nn.Module, batch: Any) -> Sums:
         return self._loss(model(self.inputs(model, batch.images)), batch)
 
-    def observe(self, model: nn.Module, batch: Any) -> Any:
-        logits = model(self.inputs(model, batch.images))
-        return as_floats(self._loss(logits, batch)), answers(
-            logits, self._counted(batch.labels), batch.ids
-        )
-
-    def summarise(self, observations: Sequence[Any]) -> Summary:
-        losses, said = zip(*observations, strict=True)
-        figures, details = ({}, {}) if said[0] is None else class_scores(said, self.classes)
-        return Summary(loss_figures(means(losses)) | figures, details)
+    def use_loss(self, loss: Criterion | Mapping[str, Any]) -> None:
+        if callable(loss):
+            self._criterion = loss
+        else:
+            super().use_loss(loss)
 
     def predict(self, model: nn.Module, batch: Any) -> list[dict[str, Any]]:
         scores = model(self.inputs(model, batch.images)).float().softmax(1)
@@ -52,6 +53,27 @@ class Classify(Task):
             for labels, row in zip(best.indices.tolist(), best.values.tolist(), strict=True)
         ]
         return [{"label": next(iter(top)), "score": max(top.values()), "top": top} for top in tops]
+
+    def to_onnx(self, model: nn.Module, size: Size, threshold: float | None) -> Any:
+        return onnx_graph(FromBytes(model, lambda logits: logits.softmax(1)), size, ["scores"])
+
+    def suggest_plan(self, data: Any, setting: Any) -> Any:
+        from feedline.tasks.classify.choices import choose
+
+        return choose(data, setting)
+
+    def write_demo(self, folder: Path) -> str:
+        from feedline.tasks.classify import demo
+
+        demo.write(folder)
+        return demo.PLAN
+
+    def _look(self, model: nn.Module, batch: Any) -> tuple[Sums, Any]:
+        logits = model(self.inputs(model, batch.images))
+        return self._loss(logits, batch), answers(logits, self._counted(batch.labels), batch.ids)
+
+    def _score(self, seen: Sequence[Any]) -> Summary:
+        return Summary({}, {}) if seen[0] is None else class_scores(seen, self.classes)
 
     def _loss(self, logits: Tensor, batch: Any) -> Sums:
         targets, samples = batch.targets, len(batch.ids)
@@ -90,42 +112,6 @@ class Classify(Task):
                 f"class_weights has {len(given)} numbers for {len(self.classes)} classes."
             )
         return _on_device(tuple(given), device)
-
-
-class Pairs(Classify):
-    """Any `(input, target)` batches. Accuracy is reported if the targets are class numbers."""
-
-    flags = None
-
-    def __init__(self, criterion: Criterion | None = None) -> None:
-        self._criterion: Criterion = criterion or nn.CrossEntropyLoss()
-
-    def loss(self, model: nn.Module, batch: Any) -> Sums:
-        return self._loss(model(_pair(batch)[0]), batch)
-
-    def observe(self, model: nn.Module, batch: Any) -> Any:
-        inputs, target = _pair(batch)
-        output = model(inputs)
-        classifies = (
-            all(isinstance(each, Tensor) for each in (output, target))
-            and (output.ndim, target.ndim) == (2, 1)
-            and output.shape[1] > 1
-            and not target.is_floating_point()
-        )
-        said = answers(output, self._counted(target), None) if classifies else None
-        return as_floats(self._loss(output, batch)), said
-
-    def _loss(self, output: Any, batch: Any) -> Sums:
-        return {"loss": sum_and_count(self._criterion, output, batch[1], sample_count(batch))}
-
-
-def _pair(batch: Any) -> Sequence[Any]:
-    if not isinstance(batch, list | tuple) or len(batch) != 2:
-        raise FeedlineError(
-            f"The trainer needs batches of (input, target), but got a {type(batch).__name__}. "
-            "For other batches, give it a `task` of your own."
-        )
-    return batch
 
 
 @lru_cache(maxsize=8)

@@ -6,22 +6,16 @@ from typing import Any, ClassVar
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
+from PIL import Image
 
-from feedline.errors import FeedlineError
-from feedline.geometry.affine import IDENTITY, Size
-from feedline.geometry.view import Context, Transform, View
+from feedline.geometry.view import Targets
 from feedline.loader.recipes.batch import Batch
-from feedline.loader.recipes.images import ImageRecipe, picture_of, require_classes
+from feedline.loader.recipes.images import ImageRecipe
 from feedline.loader.recipes.recipe import Defaults, Sample
-from feedline.media.picture import MediaStore
 from feedline.sources.layouts.boxes.layout import BoxLayout, Truth
-from feedline.sources.record import Record
-from feedline.targets.instances import Boxes, Original
-from feedline.transforms.mosaic import Mosaic, MosaicAffine, MosaicMixup
-from feedline.transforms.spatial import Letterbox
-
-THINNEST = 1  #: pixels; a box with a side this short is not trained on
+from feedline.targets.instances import Instances
+from feedline.targets.original import Original
+from feedline.tasks.detect.transforms import MosaicAffine, MosaicMixup
 
 
 @dataclass(kw_only=True, eq=False)
@@ -33,13 +27,11 @@ class DetectBatch(Batch):
 
 class DetectRecipe(ImageRecipe):
     kind = "boxes"
-    transforms: ClassVar[Mapping[str, type]] = {
-        **ImageRecipe.transforms,
-        "affine": MosaicAffine,
-        "mosaic": Mosaic,
-        "mixup": MosaicMixup,
-    }
-    fit = Letterbox()
+    targets = (Instances,)
+    batch = DetectBatch
+    keeps_originals = True
+    own_transforms: ClassVar[Mapping[str, type]] = {"affine": MosaicAffine, "mixup": MosaicMixup}
+    mistakes_note = "The true boxes are black and white, and the model's are in colour."
 
     def defaults(self, model: str | None) -> Defaults:
         if model in ("yolox-nano", "yolox-tiny"):
@@ -48,66 +40,33 @@ class DetectRecipe(ImageRecipe):
             return Defaults((416, 416), [mosaic, affine, "hsv", "flip"], ["letterbox"])
         return Defaults((640, 640), ["mosaic", "affine", "mixup", "hsv", "flip"], ["letterbox"])
 
-    def view(self, sample: Sample, store: MediaStore, context: Context) -> View:
-        record = sample.record
-        if record.boxes is None:
-            raise FeedlineError(
-                f'{sample.subset.id(sample.index)} needs "boxes" and "labels" for detection.'
-            )
-        picture = picture_of(record, store, exact=not sample.training)
-        size = picture.header.size
-        original = None if sample.training else Original(size, _truth(sample))
-        marks = Boxes(record.boxes, record.labels, original)
-        if not isinstance(sample.subset.source, BoxLayout):  # which has clipped them already
-            marks = marks.then(IDENTITY, size)
-        return View.of(picture, marks, context)
+    def truth(self, sample: Sample, targets: Targets) -> Truth:
+        """The record's boxes and regions to ignore."""
+        subset, own = sample.subset, targets["boxes"]
+        if not isinstance(subset.source, BoxLayout):
+            areas = (own.boxes[:, 2:] - own.boxes[:, :2]).prod(1, dtype=np.float64)
+            return Truth(own.boxes, own.labels, np.zeros(len(areas), np.bool), areas)
+        truth = subset.source.truth(subset.locate(sample.index))
+        labels = subset.class_numbers[truth.labels]
+        kept = labels >= 0
+        return Truth(truth.boxes[kept], labels[kept], truth.crowd[kept], truth.areas[kept])
 
-    def record_fields(self, marks: Boxes) -> dict[str, Any]:
-        return {"boxes": marks.boxes.copy(), "labels": marks.labels.copy()}
+    def draw_sample(self, picture: Image.Image, batch: Any, at: int, classes: Sequence[str]) -> str:
+        from feedline.tasks.detect.pictures import draw_sample
 
-    def changed_marks(self, record: Record, size: Size, before: View) -> Boxes:
-        try:
-            boxes = np.asarray(record.boxes, np.float32).reshape(-1, 4)
-            labels = np.asarray(record.labels, np.int64).reshape(len(boxes))
-        except (TypeError, ValueError) as error:
-            raise FeedlineError(
-                f"After a transform of yours, {record.id} needs `boxes` [n, 4] and as many "
-                f"`labels` ({error})."
-            ) from error
-        marks = before.marks
-        in_place = (size, boxes.shape) == (before.size, marks.boxes.shape) and np.allclose(
-            boxes, marks.boxes, atol=0.01
-        )
-        original = marks.original if in_place else None
-        return Boxes(boxes, labels, original, marks.mosaic).then(IDENTITY, size)
+        return draw_sample(picture, batch, at, classes)
 
-    def collate(
-        self,
-        marks: Sequence[Boxes],
-        arrays: Mapping[str, NDArray[Any]],
-        transforms: Sequence[Transform],
-        classes: int,
-        **common: Any,
-    ) -> DetectBatch:
-        kept = [each.larger_than(THINNEST) for each in marks]
-        for id_, each in zip(common["ids"], kept, strict=True):
-            require_classes(id_, each.labels.tolist(), classes)
-        return DetectBatch(
-            images=torch.from_numpy(arrays["images"]).movedim(-1, -3),
-            boxes=[torch.from_numpy(each.boxes) for each in kept],
-            labels=[torch.from_numpy(each.labels) for each in kept],
-            originals=[each.original for each in kept],
-            **common,
-        )
+    def draw_prediction(
+        self, picture: Image.Image, prediction: Mapping[str, Any], classes: Sequence[str]
+    ) -> None:
+        from feedline.tasks.common.annotating import annotate
 
+        annotate(picture, prediction, classes)
 
-def _truth(sample: Sample) -> Truth:
-    """The record's boxes and regions to ignore, under the plan's classes."""
-    record, subset = sample.record, sample.subset
-    if not isinstance(subset.source, BoxLayout):
-        areas = (record.boxes[:, 2:] - record.boxes[:, :2]).prod(1, dtype=np.float64)
-        return Truth(record.boxes, record.labels, np.zeros(len(areas), np.bool), areas)
-    truth = subset.source.truth(subset.locate(sample.index))
-    labels = subset.class_numbers[truth.labels]
-    kept = labels >= 0
-    return Truth(truth.boxes[kept], labels[kept], truth.crowd[kept], truth.areas[kept])
+    def draw_mistake(
+        self, sample: Sample, mistake: Mapping[str, Any], classes: Sequence[str], longest: int
+    ) -> tuple[Image.Image, str]:
+        from feedline.tasks.detect.pictures import draw_mistake
+
+        truth = self.targets_of(sample)["boxes"].boxes
+        return draw_mistake(sample.record.image, truth, mistake, classes, longest)

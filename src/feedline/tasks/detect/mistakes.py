@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from feedline.sources.layouts.boxes.layout import Truth
-from feedline.tasks.classify.scores import MISTAKES
+from feedline.tasks.common.scored import MISTAKES
 from feedline.tasks.detect.coco_metric import Detections
 
 MATCH = 0.5  #: the overlap at which a detection has found a box

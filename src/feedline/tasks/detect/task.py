@@ -1,22 +1,40 @@
 """Detection, by YOLOX or by the user's own detector."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
 from torch import nn
 
-from feedline.errors import FeedlineError
-from feedline.targets.instances import Original, has_sides_over
+from feedline.geometry.affine import Size
+from feedline.models import yolox
+from feedline.models.provider import own_models
+from feedline.targets.instances import has_sides_over
+from feedline.targets.original import originals_of
+from feedline.tasks.common.scored import ScoredTask
 from feedline.tasks.detect.coco_metric import Detections, coco_scores
-from feedline.tasks.detect.data import DetectBatch
+from feedline.tasks.detect.data import DetectBatch, DetectRecipe
 from feedline.tasks.detect.detectors import Found, detector
 from feedline.tasks.detect.mistakes import worst_images
-from feedline.training.task import Summary, Sums, Task, as_floats, loss_figures, means
+from feedline.training.task import Summary, Sums
 
 
-class Detect(Task):
-    data = "detect"
+def _yolox_to_onnx(model: yolox.YOLOX, size: Size, threshold: float | None) -> Any:
+    from feedline.tasks.detect.export import yolox_graph
+
+    return yolox_graph(model, size, Detect.threshold if threshold is None else threshold)
+
+
+YOLOX = own_models(
+    list(yolox.VARIANTS), yolox.build_yolox, load=yolox.load_published, to_onnx=_yolox_to_onnx
+)
+
+
+class Detect(ScoredTask):
+    data = DetectRecipe()
+    model_providers = (YOLOX,)
+    figure_names = ("ap", "ap50", "ap75", "ap_small", "ap_medium", "ap_large", "ap/")
     monitor = "ap"
     shared_count = True
     flags: ClassVar[Mapping[str, Any] | None] = {"l1_loss": bool}
@@ -45,17 +63,26 @@ class Detect(Task):
         found = self._detections(detector(model, batch).find(), batch)
         return [each.scoring(self.threshold).named(self.classes) for each in found]
 
-    def observe(self, model: nn.Module, batch: DetectBatch) -> Any:
+    def suggest_plan(self, data: Any, setting: Any) -> Any:
+        from feedline.tasks.detect.choices import choose
+
+        return choose(data, setting)
+
+    def write_demo(self, folder: Path) -> str:
+        from feedline.tasks.detect import demo
+
+        demo.write(folder)
+        return demo.PLAN
+
+    def _look(self, model: nn.Module, batch: DetectBatch) -> tuple[Sums, Any]:
         looking = detector(model, batch)
         found = self._detections(looking.find(), batch)
-        truths = [original.truth for original in _originals(batch)]
-        images = list(zip(batch.ids, truths, found, strict=True))
-        return as_floats(looking.loss()), as_floats(self.metrics(model, batch)), images
+        truths = [original.truth for original in originals_of(batch)]
+        return looking.loss(), list(zip(batch.ids, truths, found, strict=True))
 
-    def summarise(self, observations: Sequence[Any]) -> Summary:
-        losses, metrics, batches = zip(*observations, strict=True)
+    def _score(self, seen: Sequence[Any]) -> Summary:
         # Equal scores rank in the order of their images, which must not depend on the ranks.
-        images = sorted((image for batch in batches for image in batch), key=lambda each: each[0])
+        images = sorted((image for batch in seen for image in batch), key=lambda each: each[0])
         ids, truths, found = zip(*images, strict=True)
         scores = coco_scores(truths, found, self.classes)
         by_class = {f"ap/{name}": each["ap"] for name, each in scores.classes.items()}
@@ -65,27 +92,15 @@ class Detect(Task):
             "curves": scores.curves,
             "mistakes": worst_images(ids, truths, sure, self.classes),
         }
-        figures = loss_figures(means(losses)) | scores.figures | means(metrics) | by_class
-        return Summary(figures, details)
+        return Summary(scores.figures | by_class, details)
 
     def _detections(self, found: Found, batch: DetectBatch) -> list[Detections]:
         """In the original images' pixels, best first, without those that lie outside them."""
         results = []
-        for each, original in zip(found, _originals(batch), strict=True):
+        for each, original in zip(found, originals_of(batch), strict=True):
             boxes, scores = (each[key].float().numpy(force=True) for key in ("boxes", "scores"))
             boxes, labels = original.boxes(boxes.reshape(-1, 4)), each["labels"].long().cpu()
             order = np.argsort(-scores, kind="stable")
             order = order[has_sides_over(boxes[order], 0)]
             results.append(Detections(boxes[order], scores[order], labels.numpy()[order]))
         return results
-
-
-def _originals(batch: DetectBatch) -> list[Original]:
-    originals = [original for original in batch.originals if original]
-    if len(originals) < len(batch.ids):
-        raise FeedlineError(
-            "Detections cannot be traced back to the original images. That needs a loader made "
-            'with split="val", and `val_transforms` without mosaic, mixup or a transform of yours '
-            "that moves the picture."
-        )
-    return originals

@@ -1,5 +1,6 @@
 """The data side of video inpainting."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -7,21 +8,28 @@ from typing import Any, ClassVar
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from PIL import Image
 
 from feedline.geometry.affine import Size
-from feedline.geometry.view import Transform
+from feedline.geometry.tile import IMAGES, Tile
+from feedline.geometry.view import Targets, Transform, View
 from feedline.geometry.warping import reading_size, warp_frame
 from feedline.loader.recipes.batch import Batch
-from feedline.loader.recipes.recipe import Defaults, Recipe, Rows
-from feedline.loader.recipes.sequences import Layers, SequenceRecipe, require_files
+from feedline.loader.recipes.recipe import Defaults, Recipe, Rows, Sample
+from feedline.loader.recipes.sequences import SequenceRecipe, blank_row, require_files
+from feedline.media.cache import PixelCache
+from feedline.plan.transform_list import name_and_settings
 from feedline.sources.layouts.videos.layout import Videos
 from feedline.sources.subset import SourceSubset
+from feedline.targets.frames import FLOW, HOLES, PICTURES, FrameLayer
 from feedline.tasks.inpaint.holes import Holes
 from feedline.transforms.clip import Clip
-from feedline.transforms.colour import ColorJitter, Hsv
-from feedline.transforms.random_affine import RandomAffine
-from feedline.transforms.reel import Reel
-from feedline.transforms.spatial import CenterCrop, Flip, Letterbox, RandomResizedCrop, Resize
+from feedline.transforms.spatial import Resize
+from feedline.transforms.table import COLOURS, CROPS, TURNS
+
+log = logging.getLogger("feedline")
+
+FLOWS = ("flow_forward", "flow_backward")
 
 
 @dataclass(kw_only=True, eq=False)
@@ -46,14 +54,9 @@ class InpaintRecipe(SequenceRecipe):
     transforms: ClassVar[Mapping[str, type]] = {
         "clip": Clip,
         "holes": Holes,
-        "resize": Resize,
-        "center_crop": CenterCrop,
-        "random_resized_crop": RandomResizedCrop,
-        "letterbox": Letterbox,
-        "flip": Flip,
-        "affine": RandomAffine,
-        "hsv": Hsv,
-        "color_jitter": ColorJitter,
+        **CROPS,
+        **TURNS,
+        **COLOURS,
     }
     fit = Resize()
 
@@ -69,58 +72,64 @@ class InpaintRecipe(SequenceRecipe):
     def piece_length(self, transforms: Sequence[Any]) -> int:
         return transforms[0].frames
 
-    def paint(self, reel: Reel, out: NDArray[np.uint8]) -> None:
-        size = reading_size(reel.size, reel.size, reel.matrix, out.shape[1:3])
-        read = reel.record.read if reel.piece is None else reel.record.read_exactly
-        frames = read(reel.choice.frames, size, reel.cache)
-        for pixels, place in zip(frames, out, strict=True):
-            warp_frame(pixels, reel.size, reel.matrix, place)
+    def for_prediction(self, transforms: list[Any], options: Mapping[str, Any]) -> list[Any]:
+        if "masks" in options:
+            return [each for each in transforms if name_and_settings(each)[0] != "holes"]
+        log.info("Without masks, the holes are the generated ones of validation.")
+        return transforms
 
-    def layers(self, reel: Reel) -> Layers:
-        video, frames = reel.record, reel.choice.frames
-        layers = {"masks": video.masks(frames, reel.cache)} if video.has_masks else {}
-        for direction in ("forward", "backward") if video.has_flow else ():
-            layers[f"flow_{direction}"] = video.flow(frames, direction, reel.cache)
+    def layers(self, sample: Sample, cache: PixelCache | None) -> dict[str, FrameLayer]:
+        video, frames = sample.record, sample.choice.frames
+
+        def paint(tile: Tile, out: NDArray[np.uint8]) -> None:
+            size = reading_size(tile.size, tile.size, tile.matrix, out.shape[1:3])
+            read = video.read if sample.training else video.read_exactly
+            for pixels, place in zip(read(frames, size, cache), out, strict=True):
+                warp_frame(pixels, tile.size, tile.matrix, place)
+
+        layers = {IMAGES: PICTURES._replace(frames=frames, read=paint)}
+        if video.has_masks:
+            layers["masks"] = HOLES.holding(video.masks(frames, cache))
+        for name in FLOWS if video.has_flow else ():
+            layers[name] = FLOW.holding(video.flow(frames, name.removeprefix("flow_"), cache))
         return layers
 
-    def complete(self, reel: Reel, done: dict[str, NDArray[Any]], rows: Rows) -> None:
-        shape = done["frames"].shape[:3]
-        if "masks" not in done:
-            done["masks"] = rows("masks", shape, np.bool)
-            done["masks"][...] = False
-        if reel.holes:
-            reel.holes.draw(reel.choice.frames, done["masks"])
-        for name in ("flow_forward", "flow_backward") if self.flow else ():
-            if name not in done:
-                rows(name, (*shape, 2), np.float32)[...] = 0
+    def render(self, view: View, rows: Rows) -> dict[str, NDArray[Any]]:
+        painted = super().render(view, rows)
+        if "masks" not in painted:
+            painted["masks"] = blank_row("masks", HOLES, painted[IMAGES], rows)
+        for name in FLOWS if self.flow else ():
+            if name not in painted:
+                blank_row(name, FLOW, painted[IMAGES], rows)
+        if holes := view.targets.get("holes"):
+            holes.draw(view.targets["frames"].choice.frames, painted["masks"])
+        return painted
 
     def collate(
         self,
-        marks: Sequence[Reel],
+        targets: Sequence[Targets],
         arrays: Mapping[str, NDArray[Any]],
         transforms: Sequence[Transform],
         classes: int,
         **common: Any,
     ) -> InpaintBatch:
-        flows: dict[str, Any] = {
-            name: torch.from_numpy(array).movedim(-1, -3)
-            for name, array in arrays.items()
-            if name.startswith("flow")
-        }
-        has_flow = [
-            reel.edited.flow_forward is not None if reel.edited else reel.record.has_flow
-            for reel in marks
-        ]
+        clips = [each["frames"] for each in targets]
+        for name in arrays.keys() & {IMAGES, *FLOWS}:
+            common[name] = torch.from_numpy(arrays[name]).movedim(-1, -3)
         return InpaintBatch(
-            images=torch.from_numpy(arrays["frames"]).movedim(-1, -3),
             masks=torch.from_numpy(arrays["masks"]).unsqueeze(2),
-            frame_indices=torch.tensor([reel.choice.frames for reel in marks]),
-            counted=torch.tensor([reel.choice.counted for reel in marks]),
-            lengths=torch.tensor([len(reel.record) for reel in marks]),
-            has_flow=torch.tensor(has_flow),
-            **flows,
+            frame_indices=torch.tensor([clip.choice.frames for clip in clips]),
+            counted=torch.tensor([clip.choice.counted for clip in clips]),
+            lengths=torch.tensor([len(clip.record) for clip in clips]),
+            has_flow=torch.tensor([FLOWS[0] in clip.layers for clip in clips]),
             **common,
         )
 
     def sample_bytes(self, size: Size, transforms: Sequence[Any]) -> int:
         return transforms[0].frames * size[0] * size[1] * (4 + 16 * self.flow)
+
+    def draw_strip(self, batch: Any, at: int, longest: int) -> tuple[Image.Image, str]:
+        from feedline.tasks.inpaint.pictures import clip_strip
+
+        caption = f"{batch.images.shape[1]} frames, {batch.masks[at].float().mean():.0%} in holes"
+        return clip_strip(batch, at, longest), caption

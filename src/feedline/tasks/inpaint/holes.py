@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import cv2
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from feedline.geometry.view import View, marked
+from feedline.geometry.view import View
+from feedline.targets.target import Target
 
 REACH = 0.8  #: of the outline from the centre of its box, whose sides are at 1
 ZOOM, TURN = 0.1, 0.2  #: the largest changes: a fraction, and radians
@@ -21,7 +21,8 @@ _BERNSTEIN = np.array([1, 3, 3, 1]) * _STEPS ** np.arange(4) * (1 - _STEPS) ** n
 _SUBPIXEL_BITS = 4
 
 
-class Blob(NamedTuple):
+@dataclass
+class Blob(Target):
     """A hole as a function of the frame number, so any frame is drawn without those before it.
 
     Points are complex numbers. Pairs are (x, y), in fractions of the frame.
@@ -60,13 +61,13 @@ class Holes:
     """
 
     def __call__(self, view: View, rng: Generator) -> View:
-        if view.marks.record.has_masks:
+        if view.targets["frames"].record.has_masks:
             return view
         moves = rng.random() < 0.5
         waves = rng.uniform([[-1.0], [0.03], [0.0]], [[1.0], [0.2], [2 * np.pi]], (3, 4))
         waves[0] *= moves
         box, start, velocity = rng.uniform([[1 / 3], [0.0], [-1.0]], 1, (3, 2))
-        return marked(view, holes=Blob(_outline(rng), box, start, velocity * moves, waves))
+        return view.with_targets(holes=Blob(_outline(rng), box, start, velocity * moves, waves))
 
 
 def _outline(rng: Generator) -> NDArray[np.complex128]:

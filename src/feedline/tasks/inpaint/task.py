@@ -1,10 +1,13 @@
 """Video inpainting."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, ClassVar
 
 from torch import Tensor, nn
 
+from feedline.models.inpainter import Inpainter
+from feedline.models.provider import baseline
 from feedline.models.smooth_fill import smooth_fill
 from feedline.tasks.common.picture_scores import (
     Scored,
@@ -15,12 +18,15 @@ from feedline.tasks.common.picture_scores import (
     psnr,
     ssim,
 )
-from feedline.tasks.inpaint.data import InpaintBatch
-from feedline.training.task import Summary, Sums, Task, as_floats
+from feedline.tasks.common.scored import ScoredTask
+from feedline.tasks.inpaint.data import InpaintBatch, InpaintRecipe
+from feedline.training.task import Summary, Sums, as_floats
 
 
-class Inpaint(Task):
-    data = "inpaint"
+class Inpaint(ScoredTask):
+    data = InpaintRecipe()
+    model_providers = (baseline("inpainter", Inpainter),)
+    figure_names = ("psnr", "ssim")
     monitor = "psnr"
     flags: ClassVar[Mapping[str, Any] | None] = {"fill_flow": bool}
 
@@ -30,19 +36,6 @@ class Inpaint(Task):
     def loss(self, model: nn.Module, batch: InpaintBatch) -> Sums:
         return _errors(self._run(model, batch), batch.images, batch.masks)
 
-    def observe(self, model: nn.Module, batch: InpaintBatch) -> list[Scored]:
-        output, scored = self._run(model, batch), []
-        for at, (id_, counted) in enumerate(zip(batch.ids, batch.counted, strict=True)):
-            own, truth, masks = (each[at, counted] for each in (output, batch.images, batch.masks))
-            guess = as_bytes(own).where(masks, truth)
-            figures = psnr(guess, truth).tolist(), ssim(guess, truth).tolist()
-            losses = as_floats(_errors(own, truth, masks))
-            scored.append(Scored(id_, int(batch.lengths[at]), *figures, losses))
-        return scored
-
-    def summarise(self, observations: Sequence[Any]) -> Summary:
-        return picture_scores(observations)
-
     def predict(self, model: nn.Module, batch: InpaintBatch) -> list[dict[str, Any]]:
         guesses = as_bytes(self._run(model, batch)).where(batch.masks, batch.images)
         return [
@@ -51,6 +44,30 @@ class Inpaint(Task):
             )
             for at, counted in enumerate(batch.counted)
         ]
+
+    def suggest_plan(self, data: Any, setting: Any) -> Any:
+        from feedline.tasks.common.sequence_choices import choose
+
+        return choose(data, setting, self.data.defaults(None), "inpainter")
+
+    def write_demo(self, folder: Path) -> str:
+        from feedline.tasks.inpaint import demo
+
+        demo.write(folder)
+        return demo.PLAN
+
+    def _look(self, model: nn.Module, batch: InpaintBatch) -> tuple[Sums, Any]:
+        output, scored = self._run(model, batch), []
+        for at, (id_, counted) in enumerate(zip(batch.ids, batch.counted, strict=True)):
+            own, truth, masks = (each[at, counted] for each in (output, batch.images, batch.masks))
+            guess = as_bytes(own).where(masks, truth)
+            figures = psnr(guess, truth).tolist(), ssim(guess, truth).tolist()
+            losses = as_floats(_errors(own, truth, masks))
+            scored.append(Scored(id_, int(batch.lengths[at]), *figures, losses))
+        return {}, scored
+
+    def _score(self, seen: Sequence[Any]) -> Summary:
+        return picture_scores(seen)
 
     def _run(self, model: nn.Module, batch: InpaintBatch) -> Tensor:
         """The model sees nothing of what is in the holes."""

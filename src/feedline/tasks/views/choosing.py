@@ -8,7 +8,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from feedline.errors import FeedlineError
-from feedline.geometry.view import View, marked
+from feedline.sources.layouts.scenes.record import SceneRecord
 from feedline.transforms.settings import Count, CountRange
 
 
@@ -40,8 +40,7 @@ class ChooseViews:
         """In one sample."""
         return self.cameras * self.inputs + self.targets
 
-    def __call__(self, view: View, rng: Generator) -> View:
-        scene = view.marks.record
+    def __call__(self, scene: SceneRecord, piece: int | None, rng: Generator) -> ChosenViews:
         if self.cameras > len(scene.cameras):
             raise FeedlineError(
                 f"`views` asks for {self.cameras} cameras, but {scene.file} has "
@@ -60,13 +59,12 @@ class ChooseViews:
             pairs = np.sort(_some(np.arange(len(times) * self.cameras), self.targets, rng))
             target_times = times[pairs // self.cameras]
             target_cameras = cameras[pairs % self.cameras]
-        shots = ChosenViews(
+        return ChosenViews(
             np.concatenate([np.tile(inputs, self.cameras), target_times]).tolist(),
             np.concatenate([np.repeat(cameras, self.inputs), target_cameras]).tolist(),
             self.cameras * self.inputs,
             self.relative,
         )
-        return marked(view, choice=shots)
 
     def _window(self, length: int, gap: tuple[int, int], rng: Generator) -> NDArray[np.int64]:
         low, high = (min(max(end, self.inputs - 1), length - 1) for end in gap)

@@ -3,25 +3,30 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from PIL import Image
 
 from feedline.errors import BadRecordError, FeedlineError
 from feedline.geometry.affine import Affine, Size, bounds
-from feedline.geometry.view import Transform
+from feedline.geometry.tile import IMAGES, Tile
+from feedline.geometry.view import Targets, Transform, View
 from feedline.geometry.warping import reading_size, undistort_frame, warp_frame, warp_intrinsics
 from feedline.loader.recipes.batch import Batch
-from feedline.loader.recipes.recipe import Defaults, Recipe, Rows
-from feedline.loader.recipes.sequences import Layers, SequenceRecipe, require_files
+from feedline.loader.recipes.recipe import Defaults, Recipe, Rows, Sample
+from feedline.loader.recipes.sequences import SequenceRecipe, blank_row, require_files
+from feedline.media.cache import PixelCache
 from feedline.sources.layouts.scenes.layout import Scenes
 from feedline.sources.subset import SourceSubset
+from feedline.targets.cameras import Cameras
+from feedline.targets.frames import DEPTH, PICTURES, FrameLayer
 from feedline.tasks.views.choosing import ChooseViews
-from feedline.transforms.colour import ColorJitter, Hsv
-from feedline.transforms.reel import Reel
-from feedline.transforms.spatial import CenterCrop, Letterbox, RandomResizedCrop, Resize
+from feedline.transforms.spatial import CenterCrop
+from feedline.transforms.table import COLOURS, CROPS
 
 
 @dataclass(kw_only=True, eq=False)
@@ -56,16 +61,7 @@ class ViewsBatch(Batch):
 class ViewsRecipe(SequenceRecipe):
     kind = "scenes"
     chooser = "views"
-    required = ("intrinsics", "c2w")
-    transforms: ClassVar[Mapping[str, type]] = {
-        "views": ChooseViews,
-        "resize": Resize,
-        "center_crop": CenterCrop,
-        "random_resized_crop": RandomResizedCrop,
-        "letterbox": Letterbox,
-        "hsv": Hsv,
-        "color_jitter": ColorJitter,
-    }
+    transforms: ClassVar[Mapping[str, type]] = {"views": ChooseViews, **CROPS, **COLOURS}
     refusals: ClassVar[Mapping[str, str]] = {
         "flip": "a pose and four intrinsics cannot express a mirror image",
         **dict.fromkeys(
@@ -94,57 +90,50 @@ class ViewsRecipe(SequenceRecipe):
         }
         return ViewsRecipe(any(source.has_depth for source in sources), extras)
 
-    def paint(self, reel: Reel, out: NDArray[np.uint8]) -> None:
-        for number in dict.fromkeys(reel.choice.cameras):
-            camera = reel.record.cameras[number]
-            views = [at for at, each in enumerate(reel.choice.cameras) if each == number]
-            frames = [reel.choice.frames[at] for at in views]
-            size = reading_size(camera.size, reel.size, reel.matrix, out.shape[1:3])
-            read = camera.read if reel.piece is None else camera.read_exactly
-            pictures = read(frames, size, reel.cache)
-            for at, frame, pixels in zip(views, frames, pictures, strict=True):
-                if (distortion := camera.distortion[frame]).any():
-                    lens = _intrinsics(camera, frame, reel.size)
-                    undistort_frame(pixels, lens, distortion, reel.size, reel.matrix, out[at])
-                else:
-                    warp_frame(pixels, reel.size, reel.matrix, out[at])
-
-    def layers(self, reel: Reel) -> Layers:
-        cameras = (reel.record.cameras[number] for number in reel.choice.cameras)
-        shots = list(zip(cameras, reel.choice.frames, strict=True))
-        c2w = np.array([camera.c2w[frame] for camera, frame in shots])
-        layers = {
-            "c2w": np.linalg.inv(c2w[0]) @ c2w if reel.choice.relative else c2w,
-            "intrinsics": [_intrinsics(camera, frame, reel.size) for camera, frame in shots],
-        }
-        if any(camera.has_depth for camera, _ in shots):
+    def layers(self, sample: Sample, cache: PixelCache | None) -> dict[str, FrameLayer]:
+        paint = partial(_paint, sample, cache)
+        layers = {IMAGES: PICTURES._replace(frames=sample.choice.frames, read=paint)}
+        if any(camera.has_depth for camera, _ in _shots(sample)):
             unknown = np.zeros((1, 1), np.float32)
-            layers["depth"] = [
-                camera.depth([frame], reel.cache)[0] if camera.has_depth else unknown
-                for camera, frame in shots
-            ]
+            layers["depth"] = DEPTH.holding(
+                [
+                    camera.depth([frame], cache)[0] if camera.has_depth else unknown
+                    for camera, frame in _shots(sample)
+                ]
+            )
         return layers
 
-    def complete(self, reel: Reel, done: dict[str, NDArray[Any]], rows: Rows) -> None:
-        if self.depth and "depth" not in done:
-            rows("depth", done["frames"].shape[:3], np.float32)[...] = 0
-        for name, tensor in reel.record.extras.items():
+    def targets_of(self, sample: Sample) -> Targets:
+        shots = _shots(sample)
+        c2w = np.array([camera.c2w[frame] for camera, frame in shots])
+        lenses = np.array([_intrinsics(*shot, sample.record.size) for shot in shots])
+        relative = sample.choice.relative
+        return {"cameras": Cameras(lenses, np.linalg.inv(c2w[0]) @ c2w if relative else c2w)}
+
+    def render(self, view: View, rows: Rows) -> dict[str, NDArray[Any]]:
+        painted, scene = super().render(view, rows), view.targets["frames"].record
+        if self.depth and "depth" not in painted:
+            blank_row("depth", DEPTH, painted[IMAGES], rows)
+        for name, tensor in scene.extras.items():
             shape, dtype = self.extras[name]
             if (tensor.shape, tensor.dtype) != (shape, dtype):
                 raise FeedlineError(
-                    f"extras.{name} of {reel.record.file} is {tensor.dtype} {list(tensor.shape)}, "
+                    f"extras.{name} of {scene.file} is {tensor.dtype} {list(tensor.shape)}, "
                     f"but the first scene's is {dtype} {list(shape)}; a batch needs them alike."
                 )
+        return painted
 
     def collate(
         self,
-        marks: Sequence[Reel],
+        targets: Sequence[Targets],
         arrays: Mapping[str, NDArray[Any]],
         transforms: Sequence[Transform],
         classes: int,
         **common: Any,
     ) -> ViewsBatch:
-        found = [reel.record.extras for reel in marks]
+        chosen = [each["frames"].choice for each in targets]
+        cameras = Cameras.collate([each["cameras"] for each in targets], classes, mixed=False)
+        found = [each["frames"].record.extras for each in targets]
         extras = {
             name: torch.stack(
                 [own[name] if name in own else torch.zeros(shape, dtype=dtype) for own in found]
@@ -152,12 +141,12 @@ class ViewsRecipe(SequenceRecipe):
             for name, (shape, dtype) in self.extras.items()
         }
         return ViewsBatch(
-            images=torch.from_numpy(arrays["frames"]).movedim(-1, -3),
-            inputs=marks[0].choice.inputs,
-            c2w=torch.from_numpy(arrays["c2w"]),
-            intrinsics=torch.from_numpy(arrays["intrinsics"]),
-            frame_indices=torch.tensor([reel.choice.frames for reel in marks]),
-            camera_indices=torch.tensor([reel.choice.cameras for reel in marks]),
+            images=torch.from_numpy(arrays[IMAGES]).movedim(-1, -3),
+            inputs=chosen[0].inputs,
+            c2w=torch.from_numpy(cameras["c2w"]),
+            intrinsics=torch.from_numpy(cameras["intrinsics"]),
+            frame_indices=torch.tensor([each.frames for each in chosen]),
+            camera_indices=torch.tensor([each.cameras for each in chosen]),
             depth=torch.from_numpy(arrays["depth"]).unsqueeze(2) if "depth" in arrays else None,
             extras=extras,
             has_extras={name: torch.tensor([name in own for own in found]) for name in extras},
@@ -166,6 +155,34 @@ class ViewsRecipe(SequenceRecipe):
 
     def sample_bytes(self, size: Size, transforms: Sequence[Any]) -> int:
         return transforms[0].frames * (size[0] * size[1] * (3 + 4 * self.depth) + 80)
+
+    def draw_strip(self, batch: Any, at: int, longest: int) -> tuple[Image.Image, str]:
+        from feedline.tasks.views.pictures import views_strip
+
+        caption = f"{batch.images.shape[1]} views: {batch.inputs} given, the rest to be predicted"
+        return views_strip(batch, at, longest), caption
+
+
+def _shots(sample: Sample) -> list[tuple[Any, int]]:
+    """The camera and the frame of each view."""
+    cameras = (sample.record.cameras[number] for number in sample.choice.cameras)
+    return list(zip(cameras, sample.choice.frames, strict=True))
+
+
+def _paint(sample: Sample, cache: PixelCache | None, tile: Tile, out: NDArray[np.uint8]) -> None:
+    for number in dict.fromkeys(sample.choice.cameras):
+        camera = sample.record.cameras[number]
+        views = [at for at, each in enumerate(sample.choice.cameras) if each == number]
+        frames = [sample.choice.frames[at] for at in views]
+        size = reading_size(camera.size, tile.size, tile.matrix, out.shape[1:3])
+        read = camera.read if sample.training else camera.read_exactly
+        pictures = read(frames, size, cache)
+        for at, frame, pixels in zip(views, frames, pictures, strict=True):
+            if (distortion := camera.distortion[frame]).any():
+                lens = _intrinsics(camera, frame, tile.size)
+                undistort_frame(pixels, lens, distortion, tile.size, tile.matrix, out[at])
+            else:
+                warp_frame(pixels, tile.size, tile.matrix, out[at])
 
 
 def _intrinsics(camera: Any, frame: int, canvas: Size) -> NDArray[Any]:

@@ -1,10 +1,13 @@
 """View synthesis."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, ClassVar
 
 from torch import Tensor, nn
 
+from feedline.models.plane_sweep import PlaneSweep
+from feedline.models.provider import baseline
 from feedline.tasks.common.picture_scores import (
     Scored,
     as_bytes,
@@ -14,12 +17,15 @@ from feedline.tasks.common.picture_scores import (
     psnr,
     ssim,
 )
-from feedline.tasks.views.data import ViewsBatch
-from feedline.training.task import Summary, Sums, Task, as_floats
+from feedline.tasks.common.scored import ScoredTask
+from feedline.tasks.views.data import ViewsBatch, ViewsRecipe
+from feedline.training.task import Summary, Sums, as_floats
 
 
-class Views(Task):
-    data = "views"
+class Views(ScoredTask):
+    data = ViewsRecipe()
+    model_providers = (baseline("plane-sweep", PlaneSweep),)
+    figure_names = ("psnr", "ssim")
     monitor = "psnr"
     shared_count = True
     flags: ClassVar[Mapping[str, Any] | None] = {}
@@ -30,17 +36,6 @@ class Views(Task):
     def loss(self, model: nn.Module, batch: ViewsBatch) -> Sums:
         return _error(*self._run(model, batch))
 
-    def observe(self, model: nn.Module, batch: ViewsBatch) -> list[Scored]:
-        scored = []
-        for id_, output, truth in zip(batch.ids, *self._run(model, batch), strict=True):
-            guess = as_bytes(output)
-            figures = psnr(guess, truth).tolist(), ssim(guess, truth).tolist()
-            scored.append(Scored(id_, len(truth), *figures, as_floats(_error(output, truth))))
-        return scored
-
-    def summarise(self, observations: Sequence[Any]) -> Summary:
-        return picture_scores(observations)
-
     def predict(self, model: nn.Module, batch: ViewsBatch) -> list[dict[str, Any]]:
         output, truth = self._run(model, batch)
         targets = slice(batch.inputs, None)
@@ -49,6 +44,28 @@ class Views(Task):
             | {"camera_indices": batch.camera_indices[at, targets].tolist()}
             for at in range(len(truth))
         ]
+
+    def suggest_plan(self, data: Any, setting: Any) -> Any:
+        from feedline.tasks.common.sequence_choices import choose
+
+        return choose(data, setting, self.data.defaults(None), "plane-sweep")
+
+    def write_demo(self, folder: Path) -> str:
+        from feedline.tasks.views import demo
+
+        demo.write(folder)
+        return demo.PLAN
+
+    def _look(self, model: nn.Module, batch: ViewsBatch) -> tuple[Sums, Any]:
+        scored = []
+        for id_, output, truth in zip(batch.ids, *self._run(model, batch), strict=True):
+            guess = as_bytes(output)
+            figures = psnr(guess, truth).tolist(), ssim(guess, truth).tolist()
+            scored.append(Scored(id_, len(truth), *figures, as_floats(_error(output, truth))))
+        return {}, scored
+
+    def _score(self, seen: Sequence[Any]) -> Summary:
+        return picture_scores(seen)
 
     def _run(self, model: nn.Module, batch: ViewsBatch) -> tuple[Tensor, Tensor]:
         """The model's targets, and the true ones."""

@@ -7,12 +7,19 @@ import numpy as np
 from feedline.errors import listing
 from feedline.loader.building.plan_builder import PlanBatchBuilder
 from feedline.loader.opening.data import Data, open_data
+from feedline.loader.recipes.recipe import Recipe
 from feedline.plan.plan import Plan, resolved
-from feedline.plan.tasks import RECIPES
+from feedline.plan.tasks import recipe_of
 from feedline.sources.recognition import open_split
-from feedline.sources.source import STILL_KINDS
 from feedline.sources.subset import SourceSubset
-from feedline.tools.check.contents import Split, class_findings, copies, describe, tiny_boxes
+from feedline.tools.check.contents import (
+    Split,
+    class_findings,
+    copies,
+    describe,
+    tiny_boxes,
+    unused_keys,
+)
 from feedline.tools.check.findings import Finding, Report
 from feedline.tools.check.reading import Reading, read_all
 from feedline.tools.check.rehearsal import rehearse, stage_table
@@ -34,7 +41,7 @@ def check_plan(plan: Plan, workers: int | None = None) -> Report:
     subsets = [("train", subset) for subset in data.train] + [
         ("val", subset) for subset in data.val
     ]
-    splits = _examine(subsets, data, report, workers)
+    splits = _examine(subsets, data, done.recipe, report, workers)
     report.findings += tiny_boxes(splits, done.validation.largest_size)
     builder = PlanBatchBuilder(plan, data, training=True)
     report.stages = stage_table(builder)
@@ -66,16 +73,19 @@ def check_dataset(dataset: Dataset, workers: int | None = None) -> Report:
     if "test" in names and "val" not in names:
         data.hints.append("There is a test split but no val; use `split: test` or a `holdout`.")
     if subsets:
-        _examine(subsets, data, report, workers)
+        _examine(subsets, data, recipe_of(dataset.task), report, workers)
     return report
 
 
 def _examine(
-    subsets: Sequence[tuple[str, SourceSubset]], data: Data, report: Report, workers: int | None
+    subsets: Sequence[tuple[str, SourceSubset]],
+    data: Data,
+    recipe: Recipe,
+    report: Report,
+    workers: int | None,
 ) -> list[Split]:
     """Read every record, and add all that is wrong to the report."""
-    stills = RECIPES[report.task].kind in STILL_KINDS
-    outcomes = read_all([subset for _, subset in subsets], stills, workers)
+    outcomes = read_all([subset for _, subset in subsets], recipe, workers)
     splits = [
         Split(name, subset, [each for each in found if isinstance(each, Reading)])
         for (name, subset), found in zip(subsets, outcomes, strict=True)
@@ -83,6 +93,7 @@ def _examine(
     report.sources = [describe(split, data.classes) for split in splits]
     findings = [
         *(each for found in outcomes for each in found if isinstance(each, Finding)),
+        *unused_keys(splits),
         *copies(splits, data.classes),
         *(
             Finding("warning", note.kind, note.detail, note.file, note.line)

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from feedline.errors import listing
 from feedline.geometry.affine import Size
 from feedline.sources.subset import SourceSubset
+from feedline.sources.user_dataset import unused_message
 from feedline.tools.check.findings import Finding
 from feedline.tools.check.reading import Reading
 from feedline.tools.recognise import UNBALANCED, format_of
@@ -18,7 +19,7 @@ TINY_SIDE, TINY_SHARE = 4, 0.1  # pixels in the model's input, and a share of al
 
 
 class Split(NamedTuple):
-    """A part with the readings of its sound records."""
+    """A subset with the readings of its sound records."""
 
     name: str  #: train, val, test, ...
     subset: SourceSubset
@@ -62,7 +63,7 @@ def class_findings(splits: Sequence[Split], classes: Sequence[str]) -> Iterator[
     (common, most), (rare, fewest) = train.most_common()[0], train.most_common()[-1]
     if most > UNBALANCED * fewest:
         labelled = all(split.subset.labels is not None for split in splits)
-        cure = "`balance: 0.5` on the source evens that out" if labelled else "watch its own AP"
+        cure = "`balance: 0.5` on the source evens that out" if labelled else "watch its own figure"
         message = (
             f'"{classes[common]}" has {most:,} training examples and "{classes[rare]}" only '
             f"{fewest:,}; {cure}."
@@ -82,9 +83,16 @@ def copies(splits: Sequence[Split], classes: Sequence[str]) -> Iterator[Finding]
                     yield Finding("warning", kind, message, reading.file)
                 continue
             twin = first.setdefault(reading.digest, reading)
-            if reading.box_sizes is None and twin.labels != reading.labels:
+            if reading.is_classified and twin.labels != reading.labels:
                 message = f'it is identical to {twin.file}, which is "{classes[twin.labels[0]]}"'
                 yield Finding("warning", "images that are in two classes", message, reading.file)
+
+
+def unused_keys(splits: Sequence[Split]) -> Iterator[Finding]:
+    for split in splits:
+        if keys := dict.fromkeys(key for reading in split.readings for key in reading.unused):
+            message = f"{split.subset.name}: {unused_message(keys)}"
+            yield Finding("warning", "datasets with keys that are not used", message)
 
 
 def tiny_boxes(splits: Sequence[Split], size: Size) -> Iterator[Finding]:

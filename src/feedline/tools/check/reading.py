@@ -13,12 +13,12 @@ from numpy.typing import NDArray
 from feedline.errors import BadRecordError, FeedlineError
 from feedline.geometry.affine import Size
 from feedline.loader.loader import Loader
+from feedline.loader.recipes.images import ImageRecipe
+from feedline.loader.recipes.recipe import Recipe, Sample
 from feedline.media.files import outlasting_outages
-from feedline.sources.layouts.scenes.record import SceneRecord
-from feedline.sources.layouts.videos.record import VideoRecord
-from feedline.sources.record import Record
 from feedline.sources.subset import SourceSubset
 from feedline.system.waiting import naming
+from feedline.targets.instances import Instances
 from feedline.tools.check.findings import Finding
 from feedline.tools.progress import progress_bar
 from feedline.tools.read_through import read_through
@@ -34,19 +34,23 @@ class Reading(NamedTuple):
     digest: bytes  #: of its pixels, so that other names and metadata do not hide a copy
     size: Size
     labels: Sequence[int] = ()
+    is_classified: bool = False  #: whether it has one class as a whole
     box_sizes: NDArray[np.float32] | None = None  #: [n, 2], widths and heights
     frames: int | None = None
+    unused: Sequence[str] = ()  #: keys of a dataset's item
 
 
-def read_all(subsets: Sequence[SourceSubset], stills: bool, workers: int | None) -> list[list[Any]]:
-    """For each part, a `Reading` or a `Finding` per record."""
-    records = _Records(subsets)
+def read_all(
+    subsets: Sequence[SourceSubset], recipe: Recipe, workers: int | None
+) -> list[list[Any]]:
+    """For each subset, a `Reading` or a `Finding` per record."""
+    records = _Records(subsets, recipe)
     found: list[Reading | Finding] = []
     with (
         Loader(
             records,
             split="val",
-            batch_size=IMAGES_PER_BATCH if stills else 1,
+            batch_size=IMAGES_PER_BATCH if isinstance(recipe, ImageRecipe) else 1,
             collate_fn=list,
             workers=workers,
             rank=0,
@@ -64,10 +68,10 @@ def read_all(subsets: Sequence[SourceSubset], stills: bool, workers: int | None)
 
 
 class _Records:
-    """All parts as one dataset, whose items are the outcome of reading a record."""
+    """All subsets as one dataset, whose items are the outcome of reading a record."""
 
-    def __init__(self, subsets: Sequence[SourceSubset]) -> None:
-        self._subsets = subsets
+    def __init__(self, subsets: Sequence[SourceSubset], recipe: Recipe) -> None:
+        self._subsets, self._recipe = subsets, recipe
         self.starts = [0, *accumulate(map(len, subsets))]
 
     def __len__(self) -> int:
@@ -82,20 +86,23 @@ class _Records:
         name = file or subset.id(index)
         try:
             with outlasting_outages(False):  # there may be thousands, and no work is at stake
-                return _read(subset.draw(index, 0), name)
+                return _read(self._recipe, Sample(subset.draw(index, 0), subset, index, True), name)
         except BadRecordError as error:
             return Finding("error", "bad records", error.reason, error.file)
         except FeedlineError as error:
             return Finding("error", "records that cannot be read", str(error), name)
 
 
-def _read(record: Record | VideoRecord | SceneRecord, file: str) -> Reading:
-    if not isinstance(record, Record):
+def _read(recipe: Recipe, sample: Sample, file: str) -> Reading:
+    record = sample.record
+    if not isinstance(recipe, ImageRecipe):
         return Reading(file, read_through(record), record.size, frames=len(record))
     size = record.image.shape[:2]
     digest = sha256(repr(size).encode())
     digest.update(np.ascontiguousarray(record.image).data)
-    if record.boxes is None or record.labels is None:
-        return Reading(file, digest.digest(), size, [] if record.label is None else [record.label])
-    box_sizes = record.boxes[:, 2:] - record.boxes[:, :2]
-    return Reading(file, digest.digest(), size, record.labels.tolist(), box_sizes)
+    targets = recipe.targets_of(sample)
+    labels = [label for target in targets.values() for label in target.classes()]
+    reading = Reading(file, digest.digest(), size, labels, "label" in targets, unused=record.unused)
+    if "boxes" in targets and isinstance(own := targets["boxes"], Instances):
+        reading = reading._replace(box_sizes=own.boxes[:, 2:] - own.boxes[:, :2])
+    return reading

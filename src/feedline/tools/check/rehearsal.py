@@ -13,7 +13,6 @@ from feedline.loader.recipes.batch import Batch
 from feedline.order.stream import TrainingStream
 from feedline.plan.messages import at
 from feedline.plan.plan import resolved
-from feedline.tasks.table import figures_of
 from feedline.tools.check.findings import Report
 from feedline.training.checkpoints.best import require_measured
 from feedline.training.run import plan_model
@@ -75,6 +74,14 @@ def rehearse(builder: PlanBatchBuilder, report: Report) -> None:
             batch = builder.make(span.first_step, draws, LocalBuffer()).batch
             if model is not None:
                 _take_loss(task, model, batch)
+
+
+def figures_of(task: Task) -> list[str] | None:
+    """What validation can measure, besides the loss's terms, if the task's own class says."""
+    if (names := vars(type(task)).get("figure_names")) is None:
+        return None
+    by_class = [name + each for name in names if name.endswith("/") for each in task.classes]
+    return ["loss", *(name for name in names if not name.endswith("/")), "samples", *by_class]
 
 
 def _check_monitor(builder: PlanBatchBuilder, task: Task) -> None:

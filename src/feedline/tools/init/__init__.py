@@ -10,11 +10,12 @@ from feedline.loader.workers.transfer import find_device
 from feedline.plan.plan import Plan
 from feedline.report.run_files import PLAN
 from feedline.system.atomic import replacing, writing
-from feedline.tools.init.choices import CHOICES, Setting
+from feedline.tools.init.choices import Setting
 from feedline.tools.init.survey import survey
 from feedline.tools.init.text import plan_text
 from feedline.tools.recognise import is_data
 from feedline.training.checkpoints.run_folder import checkpoint_files, require_ours
+from feedline.training.task import new_task
 
 log = logging.getLogger("feedline")
 
@@ -67,4 +68,5 @@ def _draft(
     for entry in data.entries:
         log.info("%s: %s", entry.name, entry.summary)
     setting = Setting(gpu=find_device(device).type != "cpu", pretrained=pretrained)
-    return plan_text(data, CHOICES[data.task](data, setting), setting, out.absolute().parent)
+    choice = new_task(data.task).suggest_plan(data, setting)
+    return plan_text(data, choice, setting, out.absolute().parent)

@@ -9,10 +9,8 @@ import torch
 from torch import nn
 
 from feedline.errors import FeedlineError, listing
+from feedline.loader.recipes.images import ImageRecipe
 from feedline.loader.workers.transfer import find_device
-from feedline.plan.tasks import RECIPES
-from feedline.sources.source import STILL_KINDS
-from feedline.tasks.detect.task import Detect
 from feedline.tools.predict.result import Result
 from feedline.tools.predict.sequences import predict_sequences
 from feedline.tools.predict.stills import predict_stills
@@ -76,10 +74,10 @@ def results(
     options = {key: value for key, value in options.items() if value is not None}
     task = model.task()
     if threshold is not None:
-        if not isinstance(task, Detect):
+        if not hasattr(task, "threshold"):
             raise FeedlineError(f"`threshold` is for detectors, but {model.file} is none.")
         task.threshold = threshold
-    if RECIPES[model.data].kind not in STILL_KINDS:
+    if not isinstance(model.recipe, ImageRecipe):
         return predict_sequences(model, task, inputs, workers, options)
     if options:
         raise FeedlineError(f"`{listing(options)}` does not apply to a model for {model.data}.")

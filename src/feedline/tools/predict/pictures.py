@@ -1,16 +1,17 @@
 """Saving predictions as pictures."""
 
-from collections.abc import Sequence
 from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from PIL import Image
 
+from feedline.loader.recipes.images import ImageRecipe
 from feedline.media.image import Pixels
-from feedline.report.drawing import annotated
 from feedline.system.atomic import replacing, writing
 from feedline.tools.predict.result import Result
+from feedline.tools.saved_model import SavedModel
 
 MARK = ".predicted"  # in every name, so that no picture of the user's is ever written over
 
@@ -18,8 +19,8 @@ MARK = ".predicted"  # in every name, so that no picture of the user's is ever w
 class Pictures:
     """Writes under `folder`, in the arrangement that the inputs had."""
 
-    def __init__(self, folder: Path, classes: Sequence[str]) -> None:
-        self._folder, self._classes = folder.expanduser(), classes
+    def __init__(self, folder: Path, model: SavedModel) -> None:
+        self._folder, self._model = folder.expanduser(), model
         self._owners: dict[Path, str] = {}
 
     def save(self, result: Result) -> list[str]:
@@ -36,7 +37,10 @@ class Pictures:
             return []
         place, frame = self._place(result), fields.get("frame")
         file = Path(f"{place}.jpg") if frame is None else place / f"{frame:05d}.jpg"
-        return [_write(file, annotated(result.pixels(), fields, self._classes), quality=92)]
+        picture, recipe = Image.fromarray(result.pixels()), self._model.recipe
+        assert isinstance(recipe, ImageRecipe)
+        recipe.draw_prediction(picture, fields, self._model.card.classes)
+        return [_write(file, np.asarray(picture), quality=92)]
 
     def _place(self, result: Result) -> Path:
         """Inputs of one name, such as a/1.jpg and b/1.png, are told apart by a number."""

@@ -1,6 +1,5 @@
-"""Running an inpainter over videos, or a view synthesiser over scenes."""
+"""Running a model of several frames over videos or scenes."""
 
-import logging
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePath
 from typing import Any
@@ -8,16 +7,13 @@ from typing import Any
 import numpy as np
 
 from feedline.errors import BadRecordError, FeedlineError
-from feedline.plan.tasks import RECIPES
-from feedline.plan.transform_list import name_and_settings
+from feedline.loader.recipes.sequences import SequenceRecipe
 from feedline.sources.recognition import find_layout, open_split
 from feedline.sources.subset import SourceSubset
 from feedline.tools.predict.result import Result, failure
 from feedline.tools.read_through import read_through
 from feedline.tools.saved_model import SavedModel
 from feedline.training.task import Task
-
-log = logging.getLogger("feedline")
 
 
 def predict_sequences(
@@ -28,11 +24,9 @@ def predict_sequences(
     options: dict[str, Any],
 ) -> Iterator[Result]:
     """A result for each sample that validation would make. `options` are a source's keys."""
-    recipe, transforms = RECIPES[model.data], model.card.transforms
-    if "masks" in options:
-        transforms = [each for each in transforms if name_and_settings(each)[0] != "holes"]
-    elif model.data == "inpaint":
-        log.info("Without masks, the holes are the generated ones of validation.")
+    recipe = model.recipe
+    assert isinstance(recipe, SequenceRecipe)
+    transforms = recipe.for_prediction(model.card.transforms, options)
     for path in inputs:
         if not isinstance(path, Path):
             raise FeedlineError(

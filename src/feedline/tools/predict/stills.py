@@ -1,4 +1,4 @@
-"""Running a classifier or a detector over images, arrays and the frames of videos."""
+"""Running a model of single pictures over images, arrays and the frames of videos."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -39,22 +39,16 @@ class Still(NamedTuple):
 
 
 class Stills(Source[Record]):
-    """Records with placeholders for the annotations that validation expects."""
+    is_labelled = False
 
-    def __init__(self, stills: Sequence[Still], boxes: bool) -> None:
-        self._stills, self._boxes = stills, boxes
-        self.ids = Numbers(len(stills))
+    def __init__(self, stills: Sequence[Still]) -> None:
+        self._stills, self.ids = stills, Numbers(len(stills))
 
     def __getitem__(self, index: int) -> Record:
         still = self._stills[index]
-        is_image = still.array is None and still.frame is None
         record = Record(self.ids[index], file=still.file)
-        if not is_image:
+        if still.array is not None or still.frame is not None:
             record.image = still.pixels()
-        if self._boxes:
-            record.boxes, record.labels = np.zeros((0, 4), np.float32), np.zeros(0, np.int64)
-        else:
-            record.label = 0
         return record
 
     def file(self, index: int) -> str | None:
@@ -83,7 +77,7 @@ def _predictions(
     model: SavedModel, task: Task, stills: Sequence[Still], workers: int | None
 ) -> Iterator[dict[str, Any] | None]:
     """One for each still; None for those that the loader left out as bad."""
-    subset = SourceSubset("input", Stills(stills, model.data == "detect"), np.zeros(1, np.int64))
+    subset = SourceSubset("input", Stills(stills), np.zeros(0, np.int64))
     workers = 0 if workers is None and len(stills) <= FEW else workers
     done = 0
     with model.loader(subset, workers, model.card.transforms) as loader:

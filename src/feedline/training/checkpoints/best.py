@@ -5,7 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from feedline.errors import FeedlineError, suggest
-from feedline.training.task import is_best_low
+from feedline.report.wording import is_best_low
 
 
 @dataclass

@@ -14,6 +14,7 @@ from feedline.errors import FeedlineError, OtherRankError
 from feedline.loader.building.plan_builder import PlanBatchBuilder
 from feedline.models.build import implied_args, origin_of
 from feedline.models.file import Card
+from feedline.models.normalisation import normalisation
 from feedline.plan.plan import resolved, resolved_yaml
 from feedline.plan.training import TrainingKeys
 from feedline.report.page import Report
@@ -23,7 +24,6 @@ from feedline.training.checkpoints.settings_record import changes, settings_in, 
 from feedline.training.checkpoints.snapshot import is_finite
 from feedline.training.checkpoints.state import State
 from feedline.training.ranks.group import Group
-from feedline.training.task import normalisation
 
 T = TypeVar("T")
 

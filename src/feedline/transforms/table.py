@@ -1,0 +1,26 @@
+"""The built-in transforms, by the names that plans give them."""
+
+from feedline.transforms.colour import ColorJitter, Hsv
+from feedline.transforms.erase import RandomErase
+from feedline.transforms.mixing import Cutmix, Mixup
+from feedline.transforms.mosaic import Mosaic
+from feedline.transforms.random_affine import RandomAffine
+from feedline.transforms.spatial import CenterCrop, Flip, Letterbox, RandomResizedCrop, Resize
+from feedline.transforms.trivial_augment import TrivialAugment
+
+#: These only scale and shift.
+CROPS: dict[str, type] = {
+    "resize": Resize,
+    "center_crop": CenterCrop,
+    "random_resized_crop": RandomResizedCrop,
+    "letterbox": Letterbox,
+}
+TURNS: dict[str, type] = {"flip": Flip, "affine": RandomAffine}
+COLOURS: dict[str, type] = {"hsv": Hsv, "color_jitter": ColorJitter}
+FOR_STILLS: dict[str, type] = {"random_erase": RandomErase, "trivial_augment": TrivialAugment}
+#: Each with the method of `Target` that every kind of label must have for it.
+MIXES: dict[str, tuple[type, str]] = {
+    "mosaic": (Mosaic, "joined"),
+    "mixup": (Mixup, "blended"),
+    "cutmix": (Cutmix, "pasted"),
+}

@@ -1,4 +1,4 @@
-"""The compiled parts. They are optional: without them, feedline uses OpenCV and simplejpeg."""
+"""The compiled parts. They are optional: feedline can do with OpenCV, simplejpeg and Pillow."""
 
 import sys
 import sysconfig
@@ -25,6 +25,8 @@ def optional(name: str) -> Extension:
 
 
 setup(
-    ext_modules=[optional("feedline.geometry._kernels"), optional("feedline.media._jpeg")],
+    ext_modules=[
+        optional(f"feedline.{name}") for name in ("geometry._kernels", "media._jpeg", "media._png")
+    ],
     options={"bdist_wheel": {"py_limited_api": "cp311"}} if LIMITED else {},
 )

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from feedline.errors import FeedlineError
-from feedline.sources.recognition import LAYOUTS, find_layout, open_source
+from feedline.sources.recognition import find_layout, open_source
 from tests.sources.still_files import coco_content, voc_xml, write
 
 FOLDERS = {"cat/a.jpg": None, "dog/b.jpg": None}
@@ -22,7 +22,7 @@ FOLDERS = {"cat/a.jpg": None, "dog/b.jpg": None}
     ],
 )
 def test_real_data_is_recognised(real_data, path, format):
-    assert find_layout(real_data / path) is LAYOUTS[format]
+    assert find_layout(real_data / path).format == format
 
 
 @pytest.mark.parametrize("path", ["chessboard", "realestate10k", "videos"])
@@ -43,7 +43,7 @@ def test_scenes_and_videos_are_not_taken_for_boxes(real_data, path):
     ],
 )
 def test_other_files_do_not_hide_class_folders(tmp_path, extra):
-    assert find_layout(write(tmp_path, FOLDERS | extra)) is LAYOUTS["folders"]
+    assert find_layout(write(tmp_path, FOLDERS | extra)).format == "folders"
 
 
 @pytest.mark.parametrize(
@@ -57,7 +57,7 @@ def test_other_files_do_not_hide_class_folders(tmp_path, extra):
 )
 def test_a_folder_of_images_is_recognised_by_its_labels(tmp_path, format, labels):
     write(tmp_path, {"images/a.jpg": None} | labels)
-    assert find_layout(tmp_path) is LAYOUTS[format]
+    assert find_layout(tmp_path).format == format
     other = "boxes" if format == "csv" else "labels"
     with pytest.raises(FeedlineError, match="none of the layouts"):
         find_layout(tmp_path, kind=other)
@@ -69,14 +69,14 @@ def test_a_folder_of_images_is_recognised_by_its_labels(tmp_path, format, labels
         {"images/a.jpg": None, "labels/.keep": ""},
         {"images/a.jpg": None, "images/a.txt": ""},
         {"train/images/a.jpg": None, "train/labels/other.txt": "0 .5 .5 .2 .2"},
-        ["images/a.jpg", "masks/a.png"],
+        ["images/a.jpg", "masks/other.png"],
         ["images/cat/a.jpg", "images/dog/a.jpg"],
     ],
 )
 def test_images_without_usable_labels_are_taken_for_neither_videos_nor_classes(tmp_path, files):
     with pytest.raises(FeedlineError, match="images/, but no classes or boxes were found"):
         open_source(write(tmp_path, files))
-    assert find_layout(tmp_path, kind="videos") is LAYOUTS["videos"]
+    assert find_layout(tmp_path, kind="videos").format == "videos"
 
 
 def test_frames_beside_their_masks_are_not_two_classes(tmp_path):

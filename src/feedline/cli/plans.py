@@ -11,7 +11,7 @@ from feedline.system.yamlfile import parse_yaml
 if TYPE_CHECKING:
     from feedline.plan.plan import Plan
 
-_PATH_KEY = re.compile(r"(train|val)(\.[^.]+(\.(path|masks|flow))?)?|model\.weights|code")
+_PATH_KEY = re.compile(r"(train|val)(\.[^.]+(\.(path|images|masks|flow))?)?|model\.weights|code")
 
 
 def load_plan(file: Path, overrides: Sequence[str] | None) -> "Plan":

@@ -1,15 +1,17 @@
 """One entry under `train:` or `val:`."""
 
+from collections.abc import Mapping
 from typing import Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from feedline.plan.values import Arguments, Keys, Location, Name, PositiveShare, Share
 from feedline.sources.files.listing import clean_name
+from feedline.sources.layouts.masks.classes import parse_classes
 from feedline.system.usercode import is_reference
 from feedline.transforms.settings import Count, Positive, Probability
 
-LAYOUT_OPTIONS = ("columns", "masks", "flow", "scene_scale", "gap", "extras")
+LAYOUT_OPTIONS = ("columns", "images", "masks", "classes", "flow", "scene_scale", "gap", "extras")
 
 
 class SourceKeys(Keys):
@@ -41,8 +43,12 @@ class SourceKeys(Keys):
     """New names for classes; null drops a class."""
     columns: Any = None
     """For a CSV: which columns hold the file and the label."""
+    images: Location | None = None
+    """For masks: the folder of the images, where it is not recognised."""
     masks: Location | None = None
-    """For videos: a folder with a folder of masks per video."""
+    """The folder of the masks, where it is not recognised. For videos, it has one per video."""
+    classes: Any = None
+    """For masks: each class's value, "#RRGGBB" colour, or a list of those. Or just the names."""
     flow: Location | None = None
     """For videos: a folder with the optical flow of each video."""
     scene_scale: Positive | None = None
@@ -51,6 +57,19 @@ class SourceKeys(Keys):
     """For scenes: replaces the `gap` of the `views` transform."""
     extras: dict[str, str] | None = None
     """For scenes: tensors to pass through, as {name: "folder/{key}.safetensors"}."""
+
+    @field_validator("classes")
+    @classmethod
+    def _well_formed(cls, classes: Any) -> Any:
+        """Names become text, as they are once a plan has been stored."""
+        if classes is None:
+            return None
+        names = parse_classes(classes).names
+        return (
+            dict(zip(names, classes.values(), strict=True))
+            if isinstance(classes, Mapping)
+            else names
+        )
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

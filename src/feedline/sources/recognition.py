@@ -7,10 +7,18 @@ from typing import Any
 from feedline.errors import FeedlineError, listing, suggest
 from feedline.sources.files.listing import absolute, glance, split_in, split_name, subfolders
 from feedline.sources.layouts.boxes.coco import Coco
+from feedline.sources.layouts.boxes.labelme import LabelMe
 from feedline.sources.layouts.boxes.voc import Voc
 from feedline.sources.layouts.boxes.yolo import Yolo
 from feedline.sources.layouts.classes.csv_table import CsvTable
 from feedline.sources.layouts.classes.folders import ClassFolders
+from feedline.sources.layouts.masks.files import MaskFiles, VocMasks
+from feedline.sources.layouts.masks.outlines import (
+    CocoMasks,
+    LabelMeMasks,
+    OutlineLayout,
+    YoloMasks,
+)
 from feedline.sources.layouts.scenes.colmap import Colmap
 from feedline.sources.layouts.scenes.lyra import Lyra
 from feedline.sources.layouts.scenes.nerf import Nerf
@@ -20,18 +28,11 @@ from feedline.sources.layouts.videos.sequences import VIDEO_SUFFIXES
 from feedline.sources.source import Kind, Layout
 
 # Recognition tries them in this order, so the less particular ones come last.
-LAYOUTS: dict[str, type[Layout[Any]]] = {
-    "coco": Coco,
-    "yolo": Yolo,
-    "voc": Voc,
-    "lyra": Lyra,
-    "nerf": Nerf,
-    "colmap": Colmap,
-    "realestate10k": RealEstate,
-    "csv": CsvTable,
-    "folders": ClassFolders,
-    "videos": Videos,
-}
+LAYOUTS: list[type[Layout[Any]]] = [
+    *(Coco, Yolo, Voc, Lyra, Nerf, Colmap, RealEstate, CsvTable, LabelMe),
+    *(VocMasks, MaskFiles, CocoMasks, YoloMasks, LabelMeMasks, ClassFolders, Videos),
+]
+_FOLDER_KEYS = {"images", "masks"}
 
 
 def open_source(
@@ -46,8 +47,21 @@ def open_source(
     The layout is recognised from the files unless `format` names it. Without `split`, a dataset
     that has splits gives its training split, and any other is taken whole.
     """
+    return open_kind(path, split, format, None, options)
+
+
+def open_kind(
+    path: str | os.PathLike[str],
+    split: str | None,
+    format: str | None,
+    kind: Kind | None,
+    options: dict[str, Any],
+) -> Layout[Any]:
+    """`open_source`, among the layouts of one kind. The keys that only masks take imply theirs."""
     path = absolute(path)
-    return open_split(find_layout(path, format), path, split, "train", options)
+    if kind is None and options.keys() & {"images", "classes"}:
+        kind = "masks"
+    return open_split(find_layout(path, format, kind), path, split, "train", options)
 
 
 def find_layout(
@@ -60,15 +74,18 @@ def find_layout(
         raise FeedlineError(f"{path} does not exist.") from None
     except OSError as error:
         raise FeedlineError(f"{path} cannot be opened: {error.strerror}.") from error
-    layouts = {name: each for name, each in LAYOUTS.items() if kind in (None, each.kind)}
+    layouts = [each for each in LAYOUTS if kind in (None, each.kind)]
     if format is not None:
-        if format not in layouts:
+        if not (named := [each for each in layouts if each.format == format]):
+            formats = dict.fromkeys(each.format for each in layouts)
             raise FeedlineError(
-                f'format "{format}" cannot be used here; {suggest(format, layouts, "formats")}'
+                f'format "{format}" cannot be used here; {suggest(format, formats, "formats")}'
             )
-        return layouts[format]
-    for layout in layouts.values():
-        if not layout.recognises(path):
+        return next((each for each in named if named[1:] and each.recognises(path)), named[0])
+    for layout in layouts:
+        if kind is None and issubclass(layout, OutlineLayout):  # the same files are boxes
+            continue
+        if not layout.recognises(path) or not (kind or layout.is_evident(path)):
             continue
         if layout is Videos and kind is None and (images := _images_folder(path)):
             raise FeedlineError(
@@ -77,7 +94,9 @@ def find_layout(
                 "are the classes, or it holds a video's frames, give it as the path."
             )
         return layout
-    known = "".join(f"\n  {name}: {layout.looks_like}" for name, layout in layouts.items())
+    if kind == "masks" and path.is_dir():  # `images` and `masks` may yet say where they are
+        return MaskFiles
+    known = "".join(dict.fromkeys(f"\n  {each.format}: {each.looks_like}" for each in layouts))
     raise FeedlineError(f"{path} is in none of the layouts that can be used here:{known}")
 
 
@@ -93,15 +112,25 @@ def open_split(
     layout: type[Layout[Any]], path: Path, split: str | None, default: str, options: dict[str, Any]
 ) -> Layout[Any]:
     """Open `split`. If that is None: `default`, or the whole of a dataset without splits."""
+    placed = layout.kind == "masks" and bool(options.keys() & _FOLDER_KEYS)
+    if placed and not issubclass(layout, MaskFiles):  # outlines that happen to lie there too
+        layout = MaskFiles
     for option in options.keys() - set(layout.options):
         raise FeedlineError(f'"{option}" does not apply to {path}, which is {layout.looks_like}.')
-    splits = layout.splits(path)
+    splits = layout.splits_with(path, options)
+    if placed and split is None and len(splits) == 1:  # the folders of one split, whichever it is
+        return layout(path, splits[0], **options)
     if split is None and not splits:
         return layout(path, None, **options)
     wanted = split_name(str(split or default))
     if wanted in splits:
         return layout(path, wanted, **options)
-    if not splits:
+    if placed and len(splits) < 2:
+        cure = (
+            "The folders in `images` and `masks` hold no such split. Give validation a source of "
+            "its own under `val:`, with its folders and without `split`, or set `val: []`."
+        )
+    elif not splits:
         cure = "It has no splits; leave `split` out to take it whole."
     elif wanted == "val" and "test" in splits:
         cure = "Validate on `split: test`, or give the training source a `holdout`."

@@ -1,7 +1,7 @@
 """What every dataset layout provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
 
@@ -63,6 +63,8 @@ class Layout(Source[R]):
     """A source that reads one arrangement of files on disk."""
 
     kind: ClassVar[Kind]
+    #: Its name in a plan. One name may serve several kinds.
+    format: ClassVar[str]
     #: How the layout looks, for the message about data that was not recognised.
     looks_like: ClassVar[str]
     #: The keys of a plan's source that `__init__` takes as keyword arguments.
@@ -81,3 +83,18 @@ class Layout(Source[R]):
     @abstractmethod
     def splits(cls, path: Path) -> list[str]:
         """The splits that are there, by `listing.split_name`; none if the data is one whole."""
+
+    @classmethod
+    def splits_with(cls, path: Path, options: Mapping[str, Any]) -> list[str]:
+        """As `splits`, for a source with these keys, which may say where its files are."""
+        return cls.splits(path)
+
+    @classmethod
+    def is_evident(cls, path: Path) -> bool:
+        """Whether data that it `recognises` is this, even if nobody asked for its kind."""
+        return True
+
+    @classmethod
+    def needed_options(cls, path: Path, split: str | None) -> dict[str, tuple[Any, str]]:
+        """The keys that a plan must spell out for this data, each with a value and a comment."""
+        return {}

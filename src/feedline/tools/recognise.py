@@ -40,7 +40,7 @@ def is_data(path: Path) -> bool:
     if path.suffix.lower() in (".yaml", ".yml"):
         keys = read_yaml(path)
         return isinstance(keys, dict) and "stages" not in keys and ("names" in keys or "nc" in keys)
-    return any(layout.recognises(path) for layout in LAYOUTS.values())
+    return any(layout.recognises(path) for layout in LAYOUTS)
 
 
 def recognise(path: Path, task: str | None = None) -> Dataset:
@@ -56,7 +56,7 @@ def recognise(path: Path, task: str | None = None) -> Dataset:
 
 def format_of(layout: type) -> str | None:
     """The layout's name in a plan. The user's own dataset has none."""
-    return next((name for name, each in LAYOUTS.items() if each is layout), None)
+    return layout.format if issubclass(layout, Layout) else None
 
 
 def _is_like_davis(path: Path) -> bool:

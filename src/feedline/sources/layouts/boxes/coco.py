@@ -6,14 +6,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
+
+import numpy as np
 
 from feedline.errors import FeedlineError, listing
+from feedline.media.image import MAX_PIXELS
+from feedline.media.outline import Outline, ring, runs_in_text
 from feedline.sources.files.finder import Finder, spread
 from feedline.sources.files.split_files import dataset_root, file_of_split, split_files
 from feedline.sources.files.text import read_text, sample
 from feedline.sources.indexing.index import Index, Watch, stored_index
-from feedline.sources.indexing.packed import class_name
+from feedline.sources.indexing.packed import PackedLayout, class_name
 from feedline.sources.layouts.boxes.layout import BoxLayout
 from feedline.sources.layouts.boxes.packer import ABSENT_IMAGE, BoxPacker
 from feedline.sources.source import Note
@@ -25,13 +29,16 @@ _OUTLINE = re.compile(r'"segmentation"\s*:\s*\[[^"}]*\]')
 _OTHER_TASKS = ("captions_", "person_keypoints_", "stuff_", "panoptic_", "image_info_")
 
 
-class Coco(BoxLayout):
+class CocoFiles(PackedLayout):
+    format = "coco"
     looks_like = "COCO JSON files, beside the images or in annotations/"
+    packer: ClassVar[type[BoxPacker]] = BoxPacker
 
     def __init__(self, path: Path, split: str | None) -> None:
         file = file_of_split(_files(path), path, split)
         root = dataset_root(path)
-        self._attach(stored_index(("coco", root, file), partial(_scan, file, root)))
+        scan = partial(_scan, self.packer, file, root)
+        self._attach(stored_index(("coco", self.kind, root, file), scan))
 
     @classmethod
     def recognises(cls, path: Path) -> bool:
@@ -40,6 +47,10 @@ class Coco(BoxLayout):
     @classmethod
     def splits(cls, path: Path) -> list[str]:
         return [split for split in _files(path) if split]
+
+
+class Coco(BoxLayout, CocoFiles):
+    pass
 
 
 def _files(path: Path) -> dict[str | None, list[Path]]:
@@ -55,10 +66,10 @@ def _is_coco(file: Path) -> bool:
     return bool(_LIST.search(ends) and _BOXES.search(ends))
 
 
-def _scan(file: Path, root: Path, watch: Watch) -> Index:
+def _scan(make: type[BoxPacker], file: Path, root: Path, watch: Watch) -> Index:
     watch(file)
-    images, annotations, categories = _load(file)
-    packer = BoxPacker(root, watch)
+    images, annotations, categories = _load(file, make.wants_outlines)
+    packer = make(root, watch)
     classes, labels = _classes(categories, annotations, file)
     numbers = _add_images(packer, images, file, root, Finder(watch))
     with _entries_of(annotations, "annotations", file) as each:
@@ -70,21 +81,40 @@ def _scan(file: Path, root: Path, watch: Watch) -> Index:
             elif category_id not in labels:
                 raise ValueError(f'its category_id {category_id} is not in "categories"')
             elif (image := numbers[image_id]) is not None:
-                x, y, width, height = _bbox(entry["bbox"])
+                outline = None
+                if packer.wants_outlines:
+                    outline = _outline(entry.get("segmentation"), packer.size_of(image))
+                x, y, width, height = (0, 0, 0, 0) if outline else _bbox(entry["bbox"])
                 packer.add_box(
                     image,
                     labels[category_id],
                     (x, y, x + width, y + height),
                     ignore=bool(float(entry.get("iscrowd") or 0)),
                     area=float(entry.get("area") or 0),
+                    outline=outline,
                 )
     return packer.pack(classes, file)
 
 
-def _load(file: Path) -> list[list[Any]]:
+def _outline(written: Any, size: tuple[int, int]) -> Outline | None:
+    """Polygons, or a run-length code as numbers or as text."""
+    if isinstance(written, dict) and written.get("counts"):
+        counts = written["counts"]
+        if tuple(written.get("size", size)) != size and size[0] < MAX_PIXELS:
+            raise ValueError(f"its mask's size is {written['size']}, and its image's {list(size)}")
+        runs = np.array(runs_in_text(counts) if isinstance(counts, str) else counts, np.int64)
+        return Outline(runs=runs.ravel())
+    if not written or isinstance(written, dict):
+        return None
+    polygons = written if isinstance(written[0], list) else [written]
+    rings = [points for points in map(ring, polygons) if len(points) > 2]
+    return Outline(rings) if rings else None
+
+
+def _load(file: Path, outlines: bool) -> list[list[Any]]:
     text = read_text(file, MAX_BYTES)
     try:
-        content = _parse(text)
+        content = json.loads(text) if outlines else _parse(text)
     except json.JSONDecodeError as error:
         raise FeedlineError(
             f"{file}, line {error.lineno}, column {error.colno}: this is not JSON ({error.msg})."

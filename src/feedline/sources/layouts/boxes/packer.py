@@ -4,12 +4,14 @@ import contextlib
 from array import array
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from feedline.errors import BadRecordError, FeedlineError
 from feedline.media.image import MAX_PIXELS, read_header
+from feedline.media.outline import Outline
 from feedline.sources.indexing.index import Index, Watch
 from feedline.sources.indexing.packed import pack, record_id
 from feedline.sources.source import Note
@@ -24,6 +26,9 @@ _IMAGE, _IGNORE, _LABEL, _CORNERS, _AREA, _LINE = 0, 1, 2, slice(3, 7), 7, 8
 
 class BoxPacker:
     """`line_of(origin, line)` serves a reader that finds a box's true line only for a note."""
+
+    #: Whether readers need to parse outlines, which cost most of the time and are not kept here.
+    wants_outlines: ClassVar[bool] = False
 
     def __init__(
         self, root: Path, watch: Watch, line_of: Callable[[str, int], int] = lambda _, line: line
@@ -52,6 +57,10 @@ class BoxPacker:
         self._origins.append(origin)
         return self._numbers.setdefault(file, len(self._numbers))
 
+    def size_of(self, image: int) -> tuple[int, int]:
+        """(height, width); both are `MAX_PIXELS` where nothing tells them."""
+        return self._sizes[image]
+
     def add_box(
         self,
         image: int,
@@ -61,6 +70,7 @@ class BoxPacker:
         line: int = 0,
         ignore: bool = False,
         area: float = 0,
+        outline: Outline | None = None,
     ) -> None:
         self._rows.extend((image, ignore, label, *corners, area, line))
 

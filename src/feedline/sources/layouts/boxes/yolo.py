@@ -5,12 +5,15 @@ import re
 from functools import partial
 from itertools import islice
 from pathlib import Path
+from typing import ClassVar
 
 from feedline.errors import FeedlineError, listing
+from feedline.media.outline import Outline, ring
 from feedline.sources.files.finder import Finder
 from feedline.sources.files.listing import IMAGE_SUFFIXES, clean_name, glance, stem, walk
 from feedline.sources.files.text import MAX_LABEL_BYTES, MAX_TABLE_BYTES, read_lines, sample
 from feedline.sources.indexing.index import Index, Watch, stored_index
+from feedline.sources.indexing.packed import PackedLayout
 from feedline.sources.layouts.boxes.layout import BoxLayout
 from feedline.sources.layouts.boxes.packer import (
     ABSENT_IMAGE,
@@ -27,13 +30,15 @@ _ROW = re.compile(r"\s*\d+(\.0*)?([ \t,;]+[-+.\deE]+){4}")
 _TWIN = re.compile(r"(.*[/\\])(?:images|jpegimages|labels)(?=[/\\]|$)", re.IGNORECASE)
 
 
-class Yolo(BoxLayout):
+class YoloFiles(PackedLayout):
+    format = "yolo"
     looks_like = "a data.yaml, or images with a YOLO .txt file each, beside them or in labels/"
-    relative = True
+    packer: ClassVar[type[BoxPacker]] = BoxPacker
 
     def __init__(self, path: Path, split: str | None) -> None:
         config = read_config(path)
-        self._attach(stored_index(("yolo", config, split), partial(_scan, config, split)))
+        scan = partial(_scan, self.packer, config, split)
+        self._attach(stored_index(("yolo", self.kind, config, split), scan))
 
     @classmethod
     def recognises(cls, path: Path) -> bool:
@@ -49,6 +54,10 @@ class Yolo(BoxLayout):
         if config.splits and not present:
             raise _absent(config, [written for p in config.splits.values() for written, _ in p])
         return present
+
+
+class Yolo(BoxLayout, YoloFiles):
+    relative = True
 
 
 def _absent(config: Config, written: list[str]) -> FeedlineError:
@@ -80,8 +89,8 @@ def _key(file: str) -> str:
     return clean_name(stem(_twin(file, "labels")))
 
 
-def _scan(config: Config, split: str | None, watch: Watch) -> Index:
-    packer = BoxPacker(config.bases[0], watch)
+def _scan(make: type[BoxPacker], config: Config, split: str | None, watch: Watch) -> Index:
+    packer = make(config.bases[0], watch)
     whole: list[tuple[str, str | None]] = [(".", str(config.bases[0]))]
     places = config.splits[split] if split else whole
     images, label_files = _find_files(config, places, packer.notes, watch)
@@ -98,12 +107,13 @@ def _scan(config: Config, split: str | None, watch: Watch) -> Index:
             if row.startswith("#"):
                 continue
             try:
-                label, corners = _parse_row(row, config)
+                label, corners, points = _parse_row(row, config)
             except ValueError as error:
                 raise FeedlineError(f"{file}, line {line}: {error}.") from None
             highest = max(highest, label)
             label = labels[config.names[label]] if config.names else label
-            packer.add_box(number, label, corners, line=line)
+            outline = Outline([ring(points)]) if points and packer.wants_outlines else None
+            packer.add_box(number, label, corners, line=line, outline=outline)
     classes = list(labels) or [str(label) for label in range(highest + 1)]
     return packer.pack(classes, listing(found for _, found in places))
 
@@ -150,8 +160,8 @@ def _under(folder: str, suffixes: tuple[str, ...], watch: Watch) -> list[str]:
     return sorted(os.path.join(folder, file) for file in files)
 
 
-def _parse_row(row: str, config: Config) -> tuple[int, Corners]:
-    """The class and the box of a row. A `ValueError` says what is wrong with it."""
+def _parse_row(row: str, config: Config) -> tuple[int, Corners, list[float]]:
+    """A row's class, box and polygon, if any. A `ValueError` says what is wrong with it."""
     if "," in row and "." not in row and re.search(r"\d,\d+[\s;]+\d", row):
         raise ValueError("the numbers have decimal commas; write 0.5, not 0,5")
     try:
@@ -177,6 +187,6 @@ def _parse_row(row: str, config: Config) -> tuple[int, Corners]:
             )
     if len(values) == 4:
         x, y, width, height = values
-        return int(label), (x - width / 2, y - height / 2, x + width / 2, y + height / 2)
+        return int(label), (x - width / 2, y - height / 2, x + width / 2, y + height / 2), []
     xs, ys = values[::2], values[1::2]
-    return int(label), (min(xs), min(ys), max(xs), max(ys))
+    return int(label), (min(xs), min(ys), max(xs), max(ys)), values

@@ -44,6 +44,7 @@ _CURE = "name them with `columns: {file: NAME, label: NAME}`"
 
 
 class CsvTable(LabelLayout):
+    format = "csv"
     looks_like = "a CSV file of images and their classes, beside a folder of the images"
     options = ("columns",)
 

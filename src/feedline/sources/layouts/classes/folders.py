@@ -21,6 +21,7 @@ _MASK_FOLDERS = {"masks", "annotations", "labels"}
 
 
 class ClassFolders(LabelLayout):
+    format = "folders"
     looks_like = "a folder of images per class, with or without train/ and val/ above them"
 
     def __init__(self, path: Path, split: str | None) -> None:

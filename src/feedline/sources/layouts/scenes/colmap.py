@@ -31,6 +31,7 @@ _MODELS = {
 
 
 class Colmap(Scenes):
+    format = "colmap"
     looks_like = "images/ beside a COLMAP model in sparse/0"
 
     @classmethod

@@ -29,6 +29,7 @@ _PARTS = {"rgb": ".mp4", "pose": ".npz", "intrinsics": ".npz"}
 
 
 class Lyra(Scenes):
+    format = "lyra"
     looks_like = "rgb/<key>.mp4 with pose/<key>.npz and intrinsics/<key>.npz, or 0/, 1/, … of such"
 
     @classmethod

@@ -35,6 +35,7 @@ _LARGEST = 1e30
 
 
 class Nerf(Scenes):
+    format = "nerf"
     looks_like = "transforms.json, or transforms_train.json and its siblings, beside the images"
 
     @classmethod

@@ -23,6 +23,7 @@ _SAMPLED = 8  # text files looked at before a folder is taken for something else
 
 
 class RealEstate(Scenes):
+    format = "realestate10k"
     looks_like = "RealEstate10K's <key>.txt, each beside a folder <key>/ of <timestamp>.jpg"
 
     @classmethod

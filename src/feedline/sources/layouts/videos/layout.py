@@ -24,6 +24,7 @@ _SUFFIXES = VIDEO_SUFFIXES + IMAGE_SUFFIXES
 
 class Videos(Layout[VideoRecord]):
     kind = "videos"
+    format = "videos"
     looks_like = "a folder of video files or of frame folders, with or without train/ and val/"
     options = ("masks", "flow")
 

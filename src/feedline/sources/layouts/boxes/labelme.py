@@ -1,0 +1,204 @@
+"""LabelMe: a JSON file of shapes per image, with splits as folders or as lists."""
+
+import base64
+import json
+import os
+import re
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from feedline.errors import FeedlineError
+from feedline.media.image import loaded, parse_header, require_sane_size
+from feedline.media.outline import Outline, box_ring, ring, runs_of
+from feedline.sources.files.listing import IMAGE_SUFFIXES, glance, split_in, walk
+from feedline.sources.files.text import read_text, sample
+from feedline.sources.indexing.index import Index, Watch, stored_index
+from feedline.sources.indexing.packed import PackedLayout, class_name, class_order
+from feedline.sources.layouts.boxes import voc
+from feedline.sources.layouts.boxes.layout import BoxLayout
+from feedline.sources.layouts.boxes.packer import LABELS_WITHOUT_IMAGE, BoxPacker
+from feedline.sources.source import Note
+
+IGNORED = "__ignore__"  #: LabelMe's name for a region that has no class
+MAX_BYTES = 256 << 20  # a file may hold its image
+_SHAPES = re.compile(r'"shapes"\s*:\s*\[\s*(\]|\{)|"imageData"\s*:')
+_IMAGE = re.compile(r'"image(Path|Data|Height)"\s*:')
+_THIN = ("point", "points", "line", "linestrip")
+_TURN = np.linspace(0, 2 * np.pi, 128, endpoint=False)
+_CIRCLE = np.stack([np.cos(_TURN), np.sin(_TURN)], axis=1)
+
+
+class LabelMeFiles(PackedLayout):
+    format = "labelme"
+    looks_like = "images with a LabelMe .json file each"
+    packer: ClassVar[type[BoxPacker]] = BoxPacker
+
+    def __init__(self, path: Path, split: str | None) -> None:
+        follows = split not in (None, "train") and "train" in self.splits(path)
+        known = type(self)(path, "train").classes if follows else []
+        arguments = (path, split, voc.split_lists(path).get(split or ""), known)
+        scan = partial(_scan, self.packer, *arguments)
+        self._attach(stored_index(("labelme", self.kind, *arguments), scan))
+
+    @classmethod
+    def recognises(cls, path: Path) -> bool:
+        return any(_some_files(path))
+
+    @classmethod
+    def is_evident(cls, path: Path) -> bool:
+        """Folders that are named after the shapes in them are class folders."""
+        files = [path / file for file in _some_files(path)]
+        named = all(f'"{file.parent.name}"' in sample(file) for file in files)
+        return not (named and len({file.parent.name for file in files}) > 1)
+
+    @classmethod
+    def splits(cls, path: Path) -> list[str]:
+        return list(voc.split_lists(path)) or voc.folder_splits(path, ".json")
+
+
+class LabelMe(BoxLayout, LabelMeFiles):
+    pass
+
+
+def _some_files(path: Path) -> Iterator[str]:
+    files = list(islice(glance(path, (".json",)), 5000))
+    for file in files[:: len(files) // 50 + 1]:
+        ends = sample(path / file) + sample(path / file, end=True)
+        if _SHAPES.search(ends) and _IMAGE.search(ends):
+            yield file
+
+
+class _Annotation(NamedTuple):
+    filename: str
+    height: float
+    width: float
+    shapes: list[Any]
+
+
+def _read(file: str) -> _Annotation | None:
+    """None for a JSON file of another kind."""
+    text = read_text(file, MAX_BYTES)
+    try:
+        content = json.loads(text)
+        if not isinstance(content, dict) or "shapes" not in content:
+            return None
+        name = str(content.get("imagePath")).replace("\\", "/").rpartition("/")[2]
+        height, width = (float(content.get(key) or 0) for key in ("imageHeight", "imageWidth"))
+        return _Annotation(name, height, width, list(content["shapes"]))
+    except (ValueError, TypeError, OverflowError, RecursionError) as error:
+        raise FeedlineError(f"{file} cannot be read as LabelMe's JSON ({error}).") from None
+
+
+def _scan(
+    make: type[BoxPacker],
+    root: Path,
+    split: str | None,
+    list_file: Path | None,
+    known: Sequence[str],
+    watch: Watch,
+) -> Index:
+    packer = make(root, watch)
+    files = sorted(walk(root, (".json", *IMAGE_SUFFIXES), watch))
+    texts = [file for file in files if file.lower().endswith(".json")]
+    images = [file for file in files if not file.lower().endswith(".json")]
+    if list_file:
+        watch(list_file)
+        texts, images = voc.listed(list_file, texts, images, packer.notes)
+    elif split:
+        texts = [file for file in texts if split_in(file.rpartition("/")[0]) == split]
+        images = [file for file in images if split_in(file.rpartition("/")[0]) in (split, None)]
+    annotations = {}
+    for text in texts:
+        watch(file := os.path.join(root, text))
+        if (annotation := _read(file)) is not None:
+            annotations[text] = annotation
+    image_of = voc.match({text: each.filename for text, each in annotations.items()}, images)
+    for text in annotations.keys() - image_of.keys():
+        packer.notes.append(Note(LABELS_WITHOUT_IMAGE, os.path.join(root, text)))
+    # LabelMe writes a file only once an image has been worked on.
+    for image in voc.unlabelled(images, image_of.values(), annotations):
+        packer.notes.append(Note("images without a label file left out", os.path.join(root, image)))
+
+    objects = {}
+    for text in sorted(image_of):
+        objects[text] = _objects(os.path.join(root, text), annotations[text], packer)
+    names = {name for each in objects.values() for name, _, _ in each}
+    classes = class_order(names if packer.wants_outlines else names - {IGNORED}, known)
+    labels = {name: label for label, name in enumerate(classes)}
+    for text, each in objects.items():
+        file, (_, height, width, _) = os.path.join(root, text), annotations[text]
+        number = packer.add_image(os.path.join(root, image_of[text]), file, height, width)
+        for name, corners, outline in each:
+            if name not in labels:
+                packer.notes.append(Note("regions to ignore left out", file))
+                continue
+            try:
+                packer.add_box(number, labels[name], corners, outline=outline)
+            except ValueError as error:
+                raise FeedlineError(f'{file}: a shape "{name}" cannot be used: {error}.') from None
+    return packer.pack(classes, list_file or (f"{root} ({split})" if split else root))
+
+
+def _objects(
+    file: str, annotation: _Annotation, packer: BoxPacker
+) -> list[tuple[str, Any, Outline]]:
+    """Each one's class, box and outline. Shapes with one label and `group_id` are one object."""
+    groups: dict[Any, list[tuple[NDArray[np.float64], NDArray[np.bool_] | None]]] = {}
+    for at, shape in enumerate(annotation.shapes):
+        try:
+            name, kind = class_name(shape["label"]), shape.get("shape_type") or "polygon"
+            if shape["label"] is None or not name:
+                raise ValueError("its label is empty")
+            points = ring(shape["points"])
+            if kind in _THIN or len(points) < (3 if kind == "polygon" else 2):
+                packer.notes.append(Note("points and lines left out", file, detail=name))
+                continue
+            points, pixels = _ring(kind, points), None
+            if kind == "mask" and packer.wants_outlines:
+                pixels = _pasted(shape["mask"], points[0], annotation, file)
+            group = shape.get("group_id")
+            groups.setdefault((name, at if group is None else str(group)), []).append(
+                (points, pixels)
+            )
+        except KeyError as error:
+            raise FeedlineError(f'{file}: shapes[{at}] has no "{error.args[0]}".') from None
+        except (ValueError, TypeError, OverflowError) as error:
+            raise FeedlineError(f"{file}: shapes[{at}] cannot be used: {error}.") from None
+    objects = []
+    for (name, _), parts in groups.items():
+        points = np.concatenate([points for points, _ in parts])
+        outline = Outline([points for points, pixels in parts if pixels is None])
+        if drawn := [pixels for _, pixels in parts if pixels is not None]:
+            outline = outline._replace(runs=runs_of(np.logical_or.reduce(drawn)))
+        objects.append((name, (*points.min(0), *points.max(0)), outline))
+    return objects
+
+
+def _ring(kind: str, points: NDArray[np.float64]) -> NDArray[np.float64]:
+    if kind == "circle":  # its centre, and a point on it
+        return points[0] + np.linalg.norm(points[1] - points[0]) * _CIRCLE
+    if kind == "rectangle":  # opposite corners, in the order they were drawn
+        return box_ring(*points.min(0), *points.max(0))
+    if kind == "mask":  # its first and last pixel
+        return box_ring(*np.floor(points.min(0)), *np.floor(points.max(0)) + 1)
+    if kind in ("polygon", "oriented_rectangle", "rotation"):
+        return points
+    raise ValueError(f'the shape_type "{kind}" is not known; redraw it as a polygon')
+
+
+def _pasted(
+    text: str, corner: NDArray[Any], annotation: _Annotation, file: str
+) -> NDArray[np.bool_]:
+    """The pixels of the whole image that a shape's own small PNG covers."""
+    height, width = round(annotation.height), round(annotation.width)
+    require_sane_size(height, width, file)
+    parse_header(data := base64.b64decode(text), file)
+    with loaded(data, file) as patch:
+        left, top = map(int, corner)
+        return np.asarray(patch.convert("L").crop((-left, -top, width - left, height - top))) > 0

@@ -1,0 +1,319 @@
+"""Images with a mask file each: in sibling folders, side by side, or as Pascal VOC has them."""
+
+import contextlib
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from feedline.errors import BadRecordError, FeedlineError
+from feedline.media.class_mask import IGNORE, ClassMap, MaskFile
+from feedline.media.image import read_header
+from feedline.sources.files.finder import spread
+from feedline.sources.files.listing import SPLITS, absolute, glance, split_in, subfolders
+from feedline.sources.files.text import MAX_TABLE_BYTES, read_lines
+from feedline.sources.indexing.index import Index, Watch, stored_index
+from feedline.sources.indexing.packed import PackedLayout, pack, record_id
+from feedline.sources.layouts.boxes import voc
+from feedline.sources.layouts.boxes.packer import ABSENT_IMAGE
+from feedline.sources.layouts.masks.classes import (
+    Classes,
+    found_classes,
+    parse_classes,
+    proposal,
+    why_unclear,
+)
+from feedline.sources.layouts.masks.names import Name, find_names
+from feedline.sources.layouts.masks.pairs import hints_at_masks, pairing
+from feedline.sources.layouts.masks.survey import Survey, survey
+from feedline.sources.layouts.videos.sequences import VIDEO_SUFFIXES
+from feedline.sources.record import Record
+from feedline.sources.source import Note
+from feedline.system.yamlfile import dump_yaml
+
+Folder = str | os.PathLike[str] | None
+
+
+class MaskFiles(PackedLayout):
+    kind = "masks"
+    format = "masks"
+    looks_like = "images with a mask file each, in a sibling folder or as NAME_mask beside them"
+    options = ("images", "masks", "classes")
+
+    def __init__(
+        self,
+        path: Path,
+        split: str | None,
+        images: Folder = None,
+        masks: Folder = None,
+        classes: Any = None,
+    ) -> None:
+        pairs = self._pairs(path, images, masks)
+        given = None if classes is None else parse_classes(classes)
+        index = pairs.index(split)
+        if given and isinstance(classes, Mapping):
+            _require_a_match(index, given, path)
+            self.__setstate__((index, given, list(range(len(given.names)))))
+            return
+        found = pairs.survey(split)
+        origin, names = ("`classes`", [*map(Name, given.names)]) if given else pairs.names(index)
+        if reason := why_unclear(found):
+            mapping, comment = proposal(found, names)
+            raise FeedlineError(
+                f"The masks of {path} {reason}, so the source must say which class each "
+                f"stands for. Give it this ({comment}):\n"
+                f"  classes: {dump_yaml(mapping, one_line=True)}"
+            )
+        chosen = found_classes(found, names, origin)
+        own = {value for value, _ in pairs.survey(split, alone=True).pixels} - {IGNORE}
+        self.__setstate__((index, chosen, [0, 1] if chosen.binary else sorted(own)))
+
+    def __getstate__(self) -> Any:
+        return self._state
+
+    def __setstate__(self, state: Any) -> None:
+        index, classes, self._in_use = self._state = state
+        self._attach(index)
+        self.classes = classes.names
+        self._map, self._masks = ClassMap(*classes[1:]), index.strings("masks")
+
+    def __getitem__(self, index: int) -> Record:
+        mask = MaskFile(self._masks[index], self._map, int(self._index["orientations"][index]))
+        return Record(self.ids[index], file=self.file(index), stored_mask=mask)
+
+    def labels_in_use(self) -> Iterable[int]:
+        return self._in_use
+
+    def annotations(self) -> Sequence[NDArray[Any]]:
+        _, values, colours, _ = self._state[1]
+        return [np.array([(len(values), 0), *sorted(values), *sorted(colours)], np.int64)]
+
+    @classmethod
+    def _pairs(cls, path: Path, images: Folder = None, masks: Folder = None) -> "_Pairs":
+        return _Pairs(
+            path, absolute(images) if images else None, absolute(masks) if masks else None
+        )
+
+    @classmethod
+    def recognises(cls, path: Path) -> bool:
+        if not hints_at_masks(path):
+            return False
+        found = pairing(path)
+        pairs = zip(found.strings("images"), found.strings("masks"), strict=True)
+        return bool(found.facts["doubt"]) or any(map(all, pairs))
+
+    @classmethod
+    def is_evident(cls, path: Path) -> bool:
+        """Frames with masks, as DAVIS has them, are videos."""
+        tops = (path, path / "train")
+        clips = (f for top in tops for f in subfolders(top / "JPEGImages") if not split_in(f.name))
+        return (
+            pairing(path).facts["plain"]
+            and not any(clips)
+            and not any(glance(path, VIDEO_SUFFIXES))
+        )
+
+    @classmethod
+    def splits(cls, path: Path) -> list[str]:
+        return cls.splits_with(path, {})
+
+    @classmethod
+    def splits_with(cls, path: Path, options: Mapping[str, Any]) -> list[str]:
+        return cls._pairs(path, options.get("images"), options.get("masks")).splits
+
+    @classmethod
+    def needed_options(cls, path: Path, split: str | None) -> dict[str, tuple[Any, str]]:
+        pairs = cls._pairs(path)
+        split = split or ("train" if "train" in pairs.splits else None)
+        if not why_unclear(found := pairs.survey(split)):
+            return {}
+        return {"classes": proposal(found, pairs.names(pairs.index(split))[1])}
+
+
+class VocMasks(MaskFiles):
+    format = "voc"
+    looks_like = "Pascal VOC's JPEGImages/ and SegmentationClass/"
+
+    @classmethod
+    def _pairs(cls, path: Path, images: Folder = None, masks: Folder = None) -> "_Pairs":
+        root = voc.dataset_folder(path)
+        return super()._pairs(
+            root, images or root / "JPEGImages", masks or root / "SegmentationClass"
+        )
+
+    @classmethod
+    def recognises(cls, path: Path) -> bool:
+        root = voc.dataset_folder(path)
+        return (root / "SegmentationClass").is_dir() and (root / "JPEGImages").is_dir()
+
+    @classmethod
+    def is_evident(cls, path: Path) -> bool:
+        return True
+
+
+class _Pairs:
+    """A dataset's pairs of image and mask, by split. A split is a list of names, or a folder."""
+
+    def __init__(self, root: Path, images: Path | None, masks: Path | None) -> None:
+        self.root, self._folders = root, (images, masks)
+        self._lists = voc.split_lists(root, "ImageSets/Segmentation", "splits")
+        found = pairing(root, images, masks)
+        self._surveys: dict[str | None, Index] = {}
+        self._doubt = found.facts["doubt"]
+        self._files = found.strings("images"), found.strings("masks")
+        self._watched = found.facts["watched"]
+        named = {self._split_of(folder) for folder in found.facts["folders"]}
+        # Pairs in no split's folder are for training, unless that has a folder of its own.
+        self._rest = None if "train" in named else "train"
+        by_folder = [] if named <= {None, "train"} and None in named else named
+        self.splits = list(self._lists) or [
+            s for s in SPLITS if s in {n or "train" for n in by_folder}
+        ]
+
+    def _split_of(self, folder: str) -> str | None:
+        return split_in(os.path.relpath(folder, self.root))
+
+    def index(self, split: str | None) -> Index:
+        identity = ("masks", self.root, *self._folders, split, self._lists.get(split or ""))
+        return stored_index(identity, partial(self._scan, split))
+
+    def survey(self, split: str | None, alone: bool = False) -> Survey:
+        """Of the split, and of those for training and validation, so that all have one meaning."""
+        whole = Survey()
+        others = () if alone or split is None else {"train", "val"} & set(self.splits)
+        for each in sorted({split, *others}, key=str):
+            if each not in self._surveys:
+                identity = ("survey", self.root, *self._folders, each, self._lists.get(each or ""))
+                self._surveys[each] = stored_index(identity, partial(self._survey, each))
+            whole.add(Survey.from_facts(self._surveys[each].facts))
+        return whole
+
+    def _survey(self, split: str | None, watch: Watch) -> Index:
+        masks = [mask for image, mask in self._of_split(split, watch, []) if image and mask]
+        for mask in masks:
+            watch(mask)
+        return Index(survey(masks).facts())
+
+    def names(self, index: Index) -> tuple[Path | None, list[Name]]:
+        """From the folder of the masks, or the nearest one above it."""
+        folders = Path(index.strings("masks")[0]).parents
+        inside = [folder for folder in folders[1:] if folder.is_relative_to(self.root)]
+        return find_names(dict.fromkeys([folders[0], *inside, self.root]))
+
+    def _of_split(
+        self, split: str | None, watch: Watch, notes: list[Note]
+    ) -> list[tuple[str, str]]:
+        if self._doubt:
+            raise FeedlineError(self._doubt)
+        for folder in self._watched:
+            watch(folder)
+        pairs = list(zip(*self._files, strict=True))
+        if split in self._lists:
+            watch(file := self._lists[split or ""])
+            return _listed(file, pairs, self.root, notes)
+        if split is None:
+            return pairs
+        folders = [(image or mask).rpartition(os.sep)[0] for image, mask in pairs]
+        splits = {folder: self._split_of(folder) or self._rest for folder in set(folders)}
+        if split == "train":
+            loose = (p[0] for p, f in zip(pairs, folders, strict=True) if all(p) and not splits[f])
+            notes += [Note("images outside any split left out", image) for image in loose]
+        return [
+            pair for pair, folder in zip(pairs, folders, strict=True) if splits[folder] == split
+        ]
+
+    def _scan(self, split: str | None, watch: Watch) -> Index:
+        notes: list[Note] = []
+        rows = []
+        for image, mask in self._of_split(split, watch, notes):
+            if not mask:
+                notes.append(Note("images without a mask left out", image))
+            elif not image:
+                notes.append(Note("masks without an image left out", mask))
+            elif orientation := _orientation(image, mask, watch, notes):
+                rows.append((record_id(self.root, image), image, mask, orientation))
+        if not rows:
+            first = next((n for n in notes if n.detail), notes[0] if notes else None)
+            why = (
+                f" ({first.kind}, such as {first.file} {first.detail}".rstrip() + ")"
+                if first
+                else ""
+            )
+            raise FeedlineError(
+                f"{self.root} has no image with a mask{why}. A mask has its image's shape and "
+                "name, with or without a suffix such as _mask. If the folders are not called "
+                "like images/ and masks/, name them with the source's `images` and `masks`."
+            )
+        _, images, masks, orientations = zip(*sorted(rows), strict=True)
+        columns: dict[str, Any] = {"masks": list(masks), "orientations": np.uint8(orientations)}
+        return pack(self.root, images, [], notes, **columns)
+
+
+def _listed(
+    file: Path, pairs: list[tuple[str, str]], root: Path, notes: list[Note]
+) -> list[tuple[str, str]]:
+    """The pairs that a list names. A line may have the image's folders, and its mask after it."""
+    by_name: dict[str, list[tuple[str, str]]] = {}
+    for pair in pairs:
+        by_name.setdefault(voc.bare_name(pair[0] or pair[1]), []).append(pair)
+    chosen = {}
+    for line, text in read_lines(file, MAX_TABLE_BYTES):
+        written = text if voc.bare_name(text) in by_name else text.split()[0]
+        found = by_name.get(voc.bare_name(written), [])
+        if len(found) > 1:
+            folder = "/" + written.replace("\\", "/").rpartition("/")[0].lstrip("./")
+            found = [pair for pair in found if Path(pair[0]).parent.as_posix().endswith(folder)]
+            if len(found) != 1:
+                raise FeedlineError(
+                    f'{file}, line {line}: several images are called "{voc.bare_name(written)}"; '
+                    f"write its path under {root}."
+                )
+        if not found:
+            notes.append(Note(ABSENT_IMAGE, str(file), line, text))
+        chosen.update(dict.fromkeys(found))
+    return list(chosen)
+
+
+def _orientation(image: str, mask: str, watch: Watch, notes: list[Note]) -> int | None:
+    """What makes the mask upright; None if it does not have its image's shape.
+
+    A mask without an orientation takes its image's, unless its shape shows that it is upright.
+    """
+    watch(image)
+    watch(mask)
+    try:
+        picture, own = read_header(image), read_header(mask)
+    except BadRecordError:  # raised again when the record is read
+        return 1
+    height, width = picture.size
+
+    def misfit(orientation: int) -> int:
+        mask_height, mask_width = own._replace(orientation=orientation).size
+        return abs(mask_height * width - mask_width * height)
+
+    best = min((own.orientation,) if own.orientation > 1 else (picture.orientation, 1), key=misfit)
+    if misfit(best) < max(height, width, *own.size):  # as much as rounding a side explains
+        return best
+    detail = f"{width} × {height}, its mask {own.size[1]} × {own.size[0]}"
+    notes.append(Note("images whose mask has another shape left out", image, detail=detail))
+    return None
+
+
+def _require_a_match(index: Index, classes: Classes, path: Path) -> None:
+    """Refuse a mapping under which every pixel is ignored. Mostly the first mask settles it."""
+    table, masks, decoded = ClassMap(*classes[1:]), index.strings("masks"), False
+    for mask in masks:
+        with contextlib.suppress(BadRecordError):
+            if (MaskFile(mask, table).read(None) != IGNORE).any():
+                return
+            decoded = True
+    if decoded:
+        mapping, _ = proposal(survey(spread(masks)), [])
+        raise FeedlineError(
+            f"No pixel in the masks of {path} has a value or colour that `classes` names. "
+            f"They hold {dump_yaml(list(mapping.values())[:24], one_line=True)}."
+        )

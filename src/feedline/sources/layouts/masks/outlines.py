@@ -1,0 +1,190 @@
+"""The outlines in COCO, YOLO and LabelMe files, kept per object and painted as masks on demand."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from hashlib import blake2b
+from itertools import pairwise
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from feedline.errors import BadRecordError, FeedlineError
+from feedline.media.cache import PixelCache
+from feedline.media.class_mask import IGNORE
+from feedline.media.frames import cached
+from feedline.media.image import MAX_PIXELS, read_header, upright
+from feedline.media.outline import Outline, box_ring
+from feedline.order.hashing import fold
+from feedline.sources.indexing.index import Index
+from feedline.sources.indexing.packed import PackedLayout, pack, record_id
+from feedline.sources.layouts.boxes import coco, labelme, yolo
+from feedline.sources.layouts.boxes.packer import BoxPacker, Corners
+from feedline.sources.record import Record
+from feedline.sources.source import Note
+
+_BACKGROUND = ("background", "_background_", "__background__")
+_REACH = 4  # image sizes; drawing takes memory in proportion to an outline's length
+
+
+class Shape(NamedTuple):
+    """One object of an image."""
+
+    label: int  #: a place in the source's classes, or 255
+    crowd: bool
+    outlined: bool  #: if not, `outline` is only its box
+    outline: Outline
+
+
+class OutlinePacker(BoxPacker):
+    """Takes what a reader of boxes gives, and keeps the outlines."""
+
+    wants_outlines = True
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._shapes: dict[int, list[Shape]] = defaultdict(list)
+
+    def add_box(
+        self,
+        image: int,
+        label: int,
+        corners: Corners,
+        *,
+        line: int = 0,
+        ignore: bool = False,
+        area: float = 0,
+        outline: Outline | None = None,
+    ) -> None:
+        (height, width), origin = self._sizes[image], self._origins[image]
+        rings, runs = outline or Outline()
+        rings = [ring for ring in rings if len(ring) > 2]
+        if len(runs) and height < MAX_PIXELS and (runs.min() < 0 or runs.sum() != height * width):
+            raise ValueError(f"its run-length code does not cover {width} × {height} pixels")
+        if not (outlined := bool(rings or len(runs))):
+            kind = "objects without an outline, whose boxes are ignored"
+            self.notes.append(Note(kind, origin, line or None))
+            rings = [box_ring(*corners)]
+        if any(abs(ring).max() > _REACH * max(height, width) for ring in rings):
+            raise ValueError("its outline lies far outside the image")
+        outline = Outline([ring.astype(np.float32) for ring in rings], runs.astype(np.uint32))
+        self._shapes[image].append(Shape(label, ignore, outlined, outline))
+
+    def pack(self, classes: Sequence[str], where: object) -> Index:
+        """The index for `OutlineLayout`. Each of its lists of starts ends with the total."""
+        if not self._numbers:
+            raise FeedlineError(f"{where} has no images{self._why()}.")
+        files = sorted(self._numbers, key=lambda file: record_id(self._root, file))
+        images = [self._numbers[file] for file in files]
+        shapes = [shape for image in images for shape in self._shapes[image]]
+        if not any(shape.outlined for shape in shapes):
+            raise FeedlineError(
+                f"{where} has {len(files):,} images, but no outlines, which masks are made from. "
+                "Export the labels with their polygons, or use boxes with `task: detect`."
+            )
+        own = [name for name in classes if name.lower() not in (*_BACKGROUND, labelme.IGNORED)]
+        if len(own) >= IGNORE:
+            raise FeedlineError(
+                f"{where} has {len(own):,} classes, and a mask holds {IGNORE - 1} besides the "
+                "background. Join or remove some in the annotations."
+            )
+        numbers = {name: n for n, name in enumerate(own, 1)} | {labelme.IGNORED: IGNORE}
+        rings = [ring for shape in shapes for ring in shape.outline.rings]
+        columns: dict[str, Any] = {
+            "sizes": np.array([self._sizes[image] for image in images], np.int32),
+            "starts": _starts(len(self._shapes[image]) for image in images),
+            "labels": np.array([numbers.get(classes[s.label], 0) for s in shapes], np.uint8),
+            "crowd": np.array([shape.crowd for shape in shapes]),
+            "outlined": np.array([shape.outlined for shape in shapes]),
+            "rings": _starts(len(shape.outline.rings) for shape in shapes),
+            "corners": _starts(map(len, rings)),
+            "points": np.concatenate([np.zeros((0, 2), np.float32), *rings]),
+            "codes": _starts(len(shape.outline.runs) for shape in shapes),
+            "runs": np.concatenate([shape.outline.runs for shape in shapes]),
+        }
+        index = pack(self._root, files, ["background", *own], self.notes, **columns)
+        digest = blake2b(digest_size=8)
+        for column in columns.values():
+            digest.update(column)
+        index.facts["key"] = int.from_bytes(digest.digest())
+        return index
+
+
+def _starts(lengths: Iterable[int]) -> NDArray[np.int64]:
+    return np.cumsum([0, *lengths], dtype=np.int64)
+
+
+class OutlineLayout(PackedLayout):
+    """Reads what `OutlinePacker` made."""
+
+    kind = "masks"
+    #: Whether the packed points are fractions of the upright image rather than pixels.
+    relative: ClassVar[bool] = False
+    #: Whether a later object covers an earlier one, rather than a smaller one a larger.
+    layered: ClassVar[bool] = False
+
+    def __getitem__(self, index: int) -> Record:
+        index = range(len(self))[index]
+        return Record(self.ids[index], file=self.file(index), stored_mask=_Painted(self, index))
+
+    def labels_in_use(self) -> Iterable[int]:
+        return np.setdiff1d(np.append(self._index["labels"], 0), [IGNORE])
+
+    def annotations(self) -> Sequence[NDArray[Any]]:
+        return [np.array([self._index.facts["key"]], np.uint64)]
+
+    def shapes(self, index: int) -> tuple[list[Shape], tuple[int, int], int]:
+        """The record's objects, the size they are drawn at, and the orientation to undo then."""
+        packed, header = self._index, read_header(self.file(index))
+        size = header.size if self.relative else tuple(packed["sizes"][index].tolist())
+        if size not in (header.size, (header.height, header.width)):
+            raise BadRecordError(
+                self.file(index),
+                f"it is {header.size[1]} × {header.size[0]} pixels, but its annotation says "
+                f"{size[1]} × {size[0]}; if the image was resized, resize its outlines too, and "
+                "correct the size",
+            )
+        scale = np.array(size[::-1] if self.relative else (1, 1), np.float64)
+        shapes = []
+        for row in range(*packed["starts"][index : index + 2]):
+            corners = packed["corners"][packed["rings"][row] : packed["rings"][row + 1] + 1]
+            rings = [packed["points"][start:end] * scale for start, end in pairwise(corners)]
+            runs = packed["runs"][slice(*packed["codes"][row : row + 2])]
+            label, crowd, outlined = (
+                packed[c][row].item() for c in ("labels", "crowd", "outlined")
+            )
+            shapes.append(Shape(label, crowd, outlined, Outline(rings, runs)))
+        return shapes, size, 1 if size == header.size else header.orientation
+
+    def _paint(self, index: int) -> NDArray[np.uint8]:
+        shapes, (height, width), orientation = self.shapes(index)
+        if not self.layered:
+            shapes.sort(key=lambda shape: (shape.outlined, not shape.crowd, -shape.outline.area()))
+        mask = np.zeros((height, width), np.uint8, order="F")  # as run-length codes are
+        for label, _, outlined, outline in shapes:
+            outline.paint(mask, label if outlined else IGNORE)
+        return upright(np.ascontiguousarray(mask), orientation)
+
+
+class _Painted(NamedTuple):
+    source: OutlineLayout
+    number: int
+
+    def read(self, cache: PixelCache | None) -> NDArray[np.uint8]:
+        source, number = self
+        salt = fold(source._index.facts["key"], 4 * number + 2 * source.layered + source.relative)
+        return cached(cache, source.file(number), salt, lambda _: source._paint(number))
+
+
+class CocoMasks(OutlineLayout, coco.CocoFiles):
+    packer = OutlinePacker
+
+
+class YoloMasks(OutlineLayout, yolo.YoloFiles):
+    packer = OutlinePacker
+    relative = True
+
+
+class LabelMeMasks(OutlineLayout, labelme.LabelMeFiles):
+    packer = OutlinePacker
+    layered = True

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from feedline.errors import FeedlineError, listing, suggest
+from feedline.errors import FeedlineError, ReadError, listing, suggest
 from feedline.sources.files.listing import absolute, glance, split_in, split_name, subfolders
 from feedline.sources.layouts.boxes.coco import Coco
 from feedline.sources.layouts.boxes.labelme import LabelMe
@@ -57,10 +57,12 @@ def open_kind(
     kind: Kind | None,
     options: dict[str, Any],
 ) -> Layout[Any]:
-    """`open_source`, among the layouts of one kind. The keys that only masks take imply theirs."""
+    """`open_source`, among the layouts of one kind. Keys that only one kind takes imply it."""
     path = absolute(path)
     if kind is None and options.keys() & {"images", "classes"}:
         kind = "masks"
+    elif kind is None and format is None and "columns" in options and CsvTable.recognises(path):
+        kind = "labels"
     return open_split(find_layout(path, format, kind), path, split, "train", options)
 
 
@@ -87,6 +89,8 @@ def find_layout(
             continue
         if not layout.recognises(path) or not (kind or layout.is_evident(path)):
             continue
+        if layout is CsvTable and kind is None and (other := _rather_than_table(path)):
+            return other
         if layout is Videos and kind is None and (images := _images_folder(path)):
             raise FeedlineError(
                 f"{path} has {images.relative_to(path)}/, but no classes or boxes were found for "
@@ -98,6 +102,19 @@ def find_layout(
         return MaskFiles
     known = "".join(dict.fromkeys(f"\n  {each.format}: {each.looks_like}" for each in layouts))
     raise FeedlineError(f"{path} is in none of the layouts that can be used here:{known}")
+
+
+def _rather_than_table(path: Path) -> type[Layout[Any]] | None:
+    """Shapes or masks, beside a table that gives no image a class, such as one of colours."""
+    for other in (LabelMe, VocMasks, MaskFiles):
+        if other.recognises(path) and other.is_evident(path):
+            try:
+                open_split(CsvTable, path, None, "train", {})
+            except ReadError:
+                raise
+            except FeedlineError:
+                return other
+    return None
 
 
 def _images_folder(path: Path) -> Path | None:

@@ -81,6 +81,12 @@ def test_other_data_is_not_taken_for_masks(tmp_path, files, kind):
     assert find_layout(write(tmp_path, files)).kind == kind
 
 
+def test_a_table_of_classes_wins_over_masks_and_one_of_colours_does_not(tmp_path):
+    write(tmp_path, {"images/a.jpg": None, "masks/a.png": MASK})
+    assert find_layout(write(tmp_path, {"t.csv": "name,r,g,b\nsky,1,2,3"})).kind == "masks"
+    assert find_layout(write(tmp_path, {"t.csv": "file,label\na.jpg,cat"})).kind == "labels"
+
+
 def test_voc_has_boxes_unless_masks_are_asked_for_and_has_lists_for_each(tmp_path):
     files = {f"JPEGImages/{n}.jpg": None for n in "abc"}
     files |= {f"Segmentation{kind}/{n}.png": MASK for n in "ab" for kind in ("Class", "Object")}
@@ -200,6 +206,8 @@ def test_a_proposal_takes_agreeing_names_and_leaves_out_traces(tmp_path):
         ("labels.txt", "__ignore__\ngrass\nroof\nwater 2\n"),
         ("masks/_classes.csv", "Pixel Value, Class\n2, water 2\n0, grass\n1, roof\n"),
         ("labelmap.txt", "# label:rgb\nroof:200,0,0::\ngrass:10,200,30::\nwater 2:0,0,250::\n"),
+        ("classes.csv", "sep=;\nname;id;note\nroof;1.0;x\ngrass;0;\nwater 2;2;\n"),
+        ("class_dict.csv", "b,g,r,name\n0,0,200,roof\n30,200,10,grass\n250,0,0,water 2\n"),
         ("id2label.json", json.dumps({1: "roof", 0: "grass", 2: "water 2"})),
         ("classes.json", json.dumps({"roof": 1, "grass": 0, "water 2": 2})),
     ],
@@ -207,6 +215,12 @@ def test_a_proposal_takes_agreeing_names_and_leaves_out_traces(tmp_path):
 def test_names_come_from_a_file(tmp_path, file, text):
     source = open_source(pairs(tmp_path, saved(LABELS, COLOURS), more={file: text}))
     assert source.classes == ["grass", "roof", "water 2"]
+
+
+@pytest.mark.parametrize("text", ["id,name\n0,a\n?,b\n2,c", "Report\n0,a\n1,b\n2,c"])
+def test_a_broken_table_is_not_taken_for_a_list_of_names(tmp_path, text):
+    with pytest.raises(FeedlineError, match="cannot be read as class names"):
+        as_masks(pairs(tmp_path, MASK, more={"classes.csv": text}))
 
 
 def test_too_few_names_are_refused(tmp_path):

@@ -249,7 +249,10 @@ class _Pairs:
                 "like images/ and masks/, name them with the source's `images` and `masks`."
             )
         _, images, masks, orientations = zip(*sorted(rows), strict=True)
-        columns: dict[str, Any] = {"masks": list(masks), "orientations": np.uint8(orientations)}
+        columns: dict[str, Any] = {
+            "masks": list(masks),
+            "orientations": np.array(orientations, np.uint8),
+        }
         return pack(self.root, images, [], notes, **columns)
 
 

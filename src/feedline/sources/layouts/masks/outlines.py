@@ -67,7 +67,7 @@ class OutlinePacker(BoxPacker):
             rings = [box_ring(*corners)]
         if any(abs(ring).max() > _REACH * max(height, width) for ring in rings):
             raise ValueError("its outline lies far outside the image")
-        outline = Outline([ring.astype(np.float32) for ring in rings], runs.astype(np.uint32))
+        outline = Outline(rings, runs.astype(np.uint32))
         self._shapes[image].append(Shape(label, ignore, outlined, outline))
 
     def pack(self, classes: Sequence[str], where: object) -> Index:
@@ -98,7 +98,7 @@ class OutlinePacker(BoxPacker):
             "outlined": np.array([shape.outlined for shape in shapes]),
             "rings": _starts(len(shape.outline.rings) for shape in shapes),
             "corners": _starts(map(len, rings)),
-            "points": np.concatenate([np.zeros((0, 2), np.float32), *rings]),
+            "points": np.concatenate([np.zeros((0, 2)), *rings]),  # float32 would move pixels
             "codes": _starts(len(shape.outline.runs) for shape in shapes),
             "runs": np.concatenate([shape.outline.runs for shape in shapes]),
         }

@@ -24,8 +24,8 @@ from feedline.sources.files.listing import (
 )
 from feedline.sources.indexing.index import Index, Watch, stored_index
 
-_MASK = r"masks?|labels?|annotations?|annots?|anns?|gts?|ground[-_ ]?truths?|segs?|segmentations?"
-_MASK += r"|trimaps?|targets?|gt[-_ ]?(fine|coarse)|segmentation[-_ ]?class"
+_MASK = r"masks?|labels?|annotations?|annots?|anns?|gt[-_ ]?(fine|coarse)|gts?|ground[-_ ]?truths?"
+_MASK += r"|segs?|segmentation(s|[-_ ]?class)?|trimaps?|targets?"
 _IMAGE = "|".join(
     [*IMAGE_FOLDERS, r"left[-_ ]?img8bit|jpeg[-_ ]images|inputs?|rgb|photos?|frames?"]
 )

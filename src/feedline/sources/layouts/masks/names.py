@@ -41,12 +41,11 @@ def find_names(folders: Iterable[Path]) -> tuple[Path | None, list[Name]]:
     """The first file of class names in these folders, and its rows."""
     for folder in folders:
         for file in files_in(folder, (".txt", ".csv", ".json", ".names")):
-            if file.suffix == ".names" or _FILE.fullmatch(file.stem.lower()):
-                # labels.csv is as often a table with a row for each image.
-                if not re.search(r"\.(jpe?g|png|tiff?)\b", sample(file)) and (
-                    names := read_names(file)
-                ):
-                    return file, names
+            if file.suffix != ".names" and not _FILE.fullmatch(file.stem.lower()):
+                continue
+            # labels.csv is as often a table with a row for each image.
+            if not re.search(r"\.(jpe?g|png|tif)", sample(file)) and (names := read_names(file)):
+                return file, names
     return None, []
 
 

@@ -9,7 +9,7 @@ import torch
 from feedline.errors import BadRecordError, FeedlineError
 from feedline.media.cache import PixelCache
 from feedline.sources.layouts.scenes.tracks import ABSENT, NO_POSE
-from feedline.sources.recognition import LAYOUTS, open_source
+from feedline.sources.recognition import open_source
 from feedline.system.memory import SharedBlock
 from tests.media.video_files import psnr, write_frames
 from tests.sources.scene_files import WRITERS, make_scene, write_colmap, write_lyra, write_nerf
@@ -20,7 +20,7 @@ SCENE = make_scene()
 @pytest.mark.parametrize("layout", WRITERS)
 def test_every_layout_gives_the_same_cameras(tmp_path, layout):
     source = open_source(WRITERS[layout](tmp_path, SCENE), scene_scale=0.5, gap=[2, 4])
-    assert type(source) is LAYOUTS[layout]
+    assert source.format == layout
     (record,) = pickle.loads(pickle.dumps(source))
     (camera,) = record.cameras
     assert (record.id, len(record), record.size, record.gap) == ("room", 6, (48, 64), (2, 4))

@@ -11,10 +11,10 @@ if TYPE_CHECKING:
     from feedline import tasks
     from feedline.errors import FeedlineError
     from feedline.loader.loader import Loader
+    from feedline.loader.opening.source import open_source
     from feedline.loader.recipes.batch import Batch
     from feedline.loader.recipes.images import ImageRecipe
     from feedline.plan.plan import Plan
-    from feedline.sources.recognition import open_source
     from feedline.system.seeding import sample_seed
     from feedline.targets.pixels import PixelTarget
     from feedline.targets.target import Target
@@ -51,7 +51,7 @@ _HOMES = {
     "Task": "training.task",
     "Trainer": "training.trainer",
     "load_model": "tools.predict",
-    "open_source": "sources.recognition",
+    "open_source": "loader.opening.source",
     "sample_seed": "system.seeding",
     "train": "training.run",
 }

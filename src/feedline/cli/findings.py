@@ -12,7 +12,13 @@ if TYPE_CHECKING:
 MOST_FINDINGS = 20  #: of one kind
 MOST_CLASSES = 30
 
-_COUNTS = {"records": "records", "bad": "bad", "boxes": "boxes", "without_boxes": "without boxes"}
+_COUNTS = {
+    "records": "records",
+    "bad": "bad",
+    "boxes": "boxes",
+    "without_boxes": "without boxes",
+    "ignored": "pixels ignored",
+}
 _SPREADS = ("width", "height", "box_width", "box_height", "frames")
 
 

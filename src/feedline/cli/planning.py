@@ -15,7 +15,8 @@ from feedline.cli.tables import plain, table
 from feedline.errors import FeedlineError
 
 TaskName = Annotated[
-    str | None, Option(help="classify, detect, inpaint or views. By default, what the data suits.")
+    str | None,
+    Option(help="classify, detect, segment, inpaint or views. By default, what the data suits."),
 ]
 
 

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 from rich.cells import cell_len
 
+_FORMS = {int: ",", float: ".1%"}  # a float is a share
+
 
 def plain(text: object) -> str:
     """With control characters spelt out, so that a file's name cannot steer the terminal."""
@@ -12,7 +14,9 @@ def plain(text: object) -> str:
 
 def table(rows: Sequence[Sequence[object]], left: int = 1) -> str:
     """The first `left` columns are set flush left, and the others flush right."""
-    cells = [[f"{c:,}" if isinstance(c, int) else plain(c) for c in row] for row in rows]
+    cells = [
+        [format(c, _FORMS[type(c)]) if type(c) in _FORMS else plain(c) for c in r] for r in rows
+    ]
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
 
     def padded(at: int, cell: str) -> str:

@@ -100,7 +100,7 @@ def evaluate(
 
 
 def demo(
-    task: Annotated[str, Option(help="classify, detect, inpaint or views.")] = "classify",
+    task: Annotated[str, Option(help="classify, detect, segment, inpaint or views.")] = "classify",
     out: Annotated[Path, Option(help="Where the data, the plan and the run go.")] = Path(
         "feedline-demo"
     ),

@@ -39,7 +39,6 @@ class Context(Protocol):
     """What a transform may ask of the stage that it runs in."""
 
     size: Size  #: the stage's
-    training: bool
 
     def fit(self, view: "View", rng: Generator) -> "View":
         """`view` at the stage's size, by the task's default fit if it is not there yet."""

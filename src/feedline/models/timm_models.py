@@ -11,7 +11,7 @@ from feedline.errors import FeedlineError, first_line, listing
 from feedline.geometry.affine import Size
 from feedline.models.provider import Provided, Provider, Request
 
-_OFFLINE = (
+OFFLINE = (
     " Without a network, give a file as `weights:`, or train from scratch with "
     "`--set model.pretrained=false`."
 )
@@ -37,10 +37,7 @@ TIMM = Provider("timm's", None, _build)
 def build_timm(name: str, classes: int, pretrained: bool, args: dict[str, Any]) -> nn.Module:
     import timm
 
-    if ":" not in name and not timm.is_model(name):
-        near = difflib.get_close_matches(name.lower(), timm.list_models(), n=3)
-        hint = f"did you mean {' or '.join(near)}?" if near else "timm.list_models() lists them."
-        raise FeedlineError(f'timm has no model "{name}"; {hint}')
+    require_known(name)
     one_size = f"{name} takes only one size; give it to all stages and `val_size`."
     try:
         model = timm.create_model(name, pretrained=pretrained, num_classes=classes, **args)
@@ -49,13 +46,22 @@ def build_timm(name: str, classes: int, pretrained: bool, args: dict[str, Any]) 
             raise FeedlineError(one_size) from error
         raise FeedlineError(f"{name} does not take the args {listing(args)} ({error}).") from error
     except Exception as error:  # the hub's client raises errors of many kinds
-        cure = _OFFLINE if pretrained else ""
+        cure = OFFLINE if pretrained else ""
         reason = first_line(error)
         raise FeedlineError(f"timm could not build {name}: {reason}{cure}") from error
     fixed = getattr(model, "pretrained_cfg", {}).get("fixed_input_size")
     if fixed and args.get("dynamic_img_size") and not getattr(model, "dynamic_img_size", False):
         raise FeedlineError(one_size)  # some models take any argument, and ignore it
     return model
+
+
+def require_known(name: str) -> None:
+    import timm
+
+    if ":" not in name and not timm.is_model(name):
+        near = difflib.get_close_matches(name.lower(), timm.list_models(), n=3)
+        hint = f"did you mean {' or '.join(near)}?" if near else "timm.list_models() lists them."
+        raise FeedlineError(f'timm has no model "{name}"; {hint}')
 
 
 def pretrained_arguments(model: nn.Module, args: dict[str, Any]) -> dict[str, Any]:

@@ -66,12 +66,15 @@ class TrainingStream:
 
 
 class ValidationStream:
-    """Every record of each source in turn, once. Keys are 0: they come from the records' ids."""
+    """Every record of each source in turn, once. Keys are 0: they come from the records' ids.
 
-    def __init__(self, lengths: Sequence[int], batch_size: int) -> None:
+    Without a `batch_size`, a step has one record for each rank.
+    """
+
+    def __init__(self, lengths: Sequence[int], batch_size: int | None) -> None:
         self._starts = [0, *accumulate(lengths)]
         self._batch_size = batch_size
-        self.timeline = Timeline([Length(Fraction(self._starts[-1]), batch_size, epochs=1)])
+        self.timeline = Timeline([Length(Fraction(self._starts[-1]), batch_size or 1, epochs=1)])
 
     def draws(self, step: int, rank: int = 0, world_size: int = 1) -> list[Draw]:
         positions = self._positions(step, rank, world_size)
@@ -80,12 +83,13 @@ class ValidationStream:
 
     def steps(self, rank: int, world_size: int) -> range:
         """Those in which the rank has records. It may have none in the last batch, or in any."""
-        last = self.timeline.spans[0].epoch_steps - 1
+        last = (self._starts[-1] - 1) // (self._batch_size or world_size)
         if not self._positions(0, rank, world_size):
             return range(0)
         return range(last + bool(self._positions(last, rank, world_size)))
 
     def _positions(self, step: int, rank: int, world_size: int) -> range:
-        first = step * self._batch_size
-        offsets = rank_slice(min(self._batch_size, self._starts[-1] - first), rank, world_size)
+        size = self._batch_size or world_size
+        first = step * size
+        offsets = rank_slice(max(0, min(size, self._starts[-1] - first)), rank, world_size)
         return range(first + offsets.start, first + offsets.stop)

@@ -15,9 +15,9 @@ from feedline.geometry.view import Transform
 from feedline.plan.messages import at, explain, noting, refuse
 from feedline.plan.overrides import apply_overrides
 from feedline.plan.source import SourceKeys
-from feedline.plan.stage import FixedSize, MultiScale, StageKeys, TransformList, inherit
+from feedline.plan.stage import FixedSize, MultiScale, StageKeys, TransformList, WindowKeys, inherit
 from feedline.plan.tasks import data_name, recipe_of
-from feedline.plan.training import ModelKeys, OptimizerKeys, ScheduleKeys, TrainingKeys
+from feedline.plan.training import LossKeys, ModelKeys, OptimizerKeys, ScheduleKeys, TrainingKeys
 from feedline.plan.transform_list import build_transforms, with_chooser
 from feedline.plan.values import Location, OneOrMore
 from feedline.system.yamlfile import dump_yaml, read_yaml
@@ -64,7 +64,7 @@ class Plan(TrainingKeys):
     """A typed plan. Make one from keys, as in the file, or with `Plan.load`. It never changes."""
 
     task: str
-    """classify, detect, inpaint, views, or "module:Task"."""
+    """classify, detect, segment, inpaint, views, or "module:Task"."""
     seed: Whole = 0
     """Keys the order of the records, their augmentation and the model's first weights."""
     batch_size: Count = 64
@@ -79,6 +79,10 @@ class Plan(TrainingKeys):
     """By default the last stage's size."""
     val_transforms: TransformList | None = None
     """By default the task's."""
+    val_window: WindowKeys | None = None
+    """For `segment`: validate and predict in overlapping windows."""
+    loss: LossKeys | None = None
+    """For `segment`: cross_entropy, to which `dice: 1` adds the Dice loss."""
     on_error: Literal["replace", "stop"] = "replace"
     """What a training record that cannot be decoded leads to."""
     model: ModelKeys | None = None
@@ -199,6 +203,11 @@ class Plan(TrainingKeys):
             usual = defaults.size[0]
             size = (usual if usual in size.sides else size.sides[len(size.sides) // 2],) * 2
         transforms = defaults.val_transforms if self.val_transforms is None else self.val_transforms
+        if self.val_window:
+            with at("val_window"):
+                settings = self.val_window.model_dump()
+                windows = recipe.windows(settings, stages[-1].transforms)
+            transforms = [*(self.val_transforms or []), windows]
         with at("val_transforms"):
             transforms = with_chooser(transforms, filled[-1].transforms or [], recipe)
         validation = StageKeys(
@@ -260,4 +269,5 @@ def resolved_yaml(plan: Plan) -> str:
     keys["val_size"] = list(done.validation.largest_size)
     keys["val_transforms"] = given(done.validation.keys)["transforms"]
     keys |= {key: value for key, value in given(plan).items() if key not in keys}
+    keys.pop("val_window", None)  # it is among `val_transforms` now
     return dump_yaml(keys | {"code": str(done.folder)})

@@ -14,7 +14,7 @@ from feedline.order.hashing import key_of
 from feedline.order.timeline import Length
 from feedline.plan.messages import refuse, shown
 from feedline.plan.values import Arguments, Keys, Name, OneOrMore, Share, exact
-from feedline.transforms.settings import Count, Whole
+from feedline.transforms.settings import Count, Probability, Whole
 
 MAX_SIDE = 16_384
 MAX_BATCH = 10_000_000
@@ -46,6 +46,15 @@ class MultiScale(Keys):
     def at(self, seed: int, step: int) -> Size:
         side = self.sides[key_of("size", seed, step // self.every) % len(self.sides)]
         return side, side
+
+
+class WindowKeys(Keys):
+    """Validating and predicting on large pictures in windows of `val_size`."""
+
+    overlap: Annotated[Probability, Field(lt=1)] = 0.25
+    """The share of a window's side that it has in common with the next."""
+    short_side: Count | None = None
+    """Pictures are scaled to this first. By default as in the last stage's `random_crop`."""
 
 
 def _fixed_size(value: Any) -> Any:

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 TASKS = {
     "classify": "feedline.tasks.classify:Classify",
     "detect": "feedline.tasks.detect:Detect",
+    "segment": "feedline.tasks.segment:Segment",
     "inpaint": "feedline.tasks.inpaint:Inpaint",
     "views": "feedline.tasks.views:Views",
 }

@@ -69,6 +69,21 @@ class OptimizerKeys(Keys):
         return value
 
 
+class LossKeys(Keys):
+    """Keys not listed here, such as `dice`, are the settings of that loss."""
+
+    short_for = "name"
+
+    name: Annotated[str, Lower] | None = None
+    """One of the task's losses."""
+    args: Arguments = Field(default_factory=dict)
+    """Its settings."""
+
+    @classmethod
+    def gather(cls, given: dict[str, Any]) -> dict[str, Any]:
+        return cls.others_as_args(given)
+
+
 class ScheduleKeys(Keys):
     """How the learning rate changes."""
 

@@ -20,7 +20,9 @@ def results(details: Mapping[str, Any]) -> Html:
     panels = [
         _ranking("Classes", "Class", classes),
         _ranking("Records", "Record", details.get("records", {})),
-        _confusion(details["confusion"], list(classes)) if "confusion" in details else "",
+        _confusion(details["confusion"], list(classes), details.get("counts", "samples"))
+        if "confusion" in details
+        else "",
         _precision_recall(details.get("curves", {})),
     ]
     if not any(panels):
@@ -64,7 +66,8 @@ def bar(share: float) -> Html:
     return tag("div.bar", tag("div", style=f"width: {min(max(share, 0), 1):.1%}"))
 
 
-def _confusion(entries: Sequence[Sequence[int]], names: Sequence[str]) -> Html:
+def _confusion(entries: Sequence[Sequence[int]], names: Sequence[str], unit: str) -> Html:
+    """`unit` is what was counted. Only samples are few enough to be shown as numbers."""
     counts = {(label, guess): samples for label, guess, samples in entries}
     totals: Counter[int] = Counter()
     for (label, _), samples in counts.items():
@@ -72,7 +75,7 @@ def _confusion(entries: Sequence[Sequence[int]], names: Sequence[str]) -> Html:
     wrong = Counter({pair: n for pair, n in counts.items() if pair[0] != pair[1]}).most_common()
     note = "A row is the true class, and a column the model's answer."
     if len(names) <= MATRIX_CLASSES:
-        return _matrix(range(len(names)), names, counts, totals, note)
+        return _matrix(range(len(names)), names, counts, totals, note, unit)
     if not wrong:
         return panel("Confusion", note="No class was taken for another.")
     # In this order, the classes of one pair are neighbours.
@@ -82,8 +85,10 @@ def _confusion(entries: Sequence[Sequence[int]], names: Sequence[str]) -> Html:
         (f"{names[label]} → {names[guess]}", f"{n:,}", f"{n / totals[label]:.0%}")
         for (label, guess), n in wrong[:PAIRS]
     ]
-    commonest = table(["True class → answer", "Samples", "Of the class"], pairs)
-    return Html(_matrix(shown, names, counts, totals, note) + panel("Commonest errors", commonest))
+    commonest = table(["True class → answer", unit.capitalize(), "Of the class"], pairs)
+    return Html(
+        _matrix(shown, names, counts, totals, note, unit) + panel("Commonest errors", commonest)
+    )
 
 
 def _matrix(
@@ -92,6 +97,7 @@ def _matrix(
     counts: Mapping[tuple[int, int], int],
     totals: Mapping[int, int],
     note: str,
+    unit: str,
 ) -> Html:
     def heading(number: int) -> Html:
         return tag("th", tag("div", names[number], title=names[number]))
@@ -100,7 +106,8 @@ def _matrix(
         if not (n := counts.get((label, guess))):
             return tag("td")
         shade = f"--share: {0.08 + 0.55 * n / totals[label]:.0%}"
-        return tag("td.right" if label == guess else "td", f"{n:,}", style=shade)
+        text = f"{n:,}" if unit == "samples" else f"{n / totals[label]:.0%}"
+        return tag("td.right" if label == guess else "td", text, style=shade)
 
     matrix = tag(
         "table.matrix",

@@ -7,11 +7,13 @@ from feedline.plan.stage import StageKeys
 from feedline.plan.transform_list import name_and_settings
 
 _SHARES = re.compile(
-    r"(balanced_)?accuracy|top5|(macro_)?f1|precision|recall|ap(\d+|_\w+)?|data_wait"
+    r"(balanced_|pixel_)?accuracy|m?iou|dice|top5|(macro_)?f1|precision|recall|ap(\d+|_\w+)?|data_wait"
 )
 _TITLES = {
     "top5": "Top-5 accuracy",
     "macro_f1": "Macro F1",
+    "miou": "Mean IoU",
+    "iou": "IoU",
     "lr": "Learning rate",
     "samples_per_second": "Samples per second",
     "data_wait": "Time waiting for data",

@@ -40,24 +40,10 @@ def open_source(
     split: str | None = None,
     *,
     format: str | None = None,
+    kind: Kind | None = None,
     **options: Any,
 ) -> Layout[Any]:
-    """Open a dataset as it lies on disk: `len(source)`, `source.classes`, `source[0]`.
-
-    The layout is recognised from the files unless `format` names it. Without `split`, a dataset
-    that has splits gives its training split, and any other is taken whole.
-    """
-    return open_kind(path, split, format, None, options)
-
-
-def open_kind(
-    path: str | os.PathLike[str],
-    split: str | None,
-    format: str | None,
-    kind: Kind | None,
-    options: dict[str, Any],
-) -> Layout[Any]:
-    """`open_source`, among the layouts of one kind. Keys that only one kind takes imply it."""
+    """Among the layouts of `kind`, if that is given. Keys that only one kind takes imply it."""
     path = absolute(path)
     if kind is None and options.keys() & {"images", "classes"}:
         kind = "masks"

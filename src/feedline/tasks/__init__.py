@@ -8,9 +8,10 @@ if TYPE_CHECKING:
     from feedline.tasks.classify import Classify
     from feedline.tasks.detect import Detect
     from feedline.tasks.inpaint import Inpaint
+    from feedline.tasks.segment import Segment
     from feedline.tasks.views import Views
 
-__all__ = ["Classify", "Detect", "Inpaint", "Views"]
+__all__ = ["Classify", "Detect", "Inpaint", "Segment", "Views"]
 
 
 def __getattr__(name: str) -> Any:

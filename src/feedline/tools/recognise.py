@@ -8,7 +8,7 @@ from feedline.plan.tasks import TASKS, data_name, recipe_of
 from feedline.sources.files.listing import absolute, clean_name, subfolders
 from feedline.sources.layouts.classes.folders import ClassFolders
 from feedline.sources.layouts.videos.layout import Videos
-from feedline.sources.recognition import LAYOUTS, find_layout
+from feedline.sources.recognition import LAYOUTS, find_layout, open_split
 from feedline.sources.source import Layout
 from feedline.system.yamlfile import read_yaml
 
@@ -28,6 +28,12 @@ class Dataset(NamedTuple):
         """The folder's, since annotation files are all called alike."""
         folder = self.path if self.path.is_dir() else self.path.parent
         return clean_name(folder.name).replace(":", "-") or "data"
+
+    def open(self, split: str | None) -> tuple[Layout[Any], dict[str, tuple[Any, str]]]:
+        """The source, and the keys that a plan would have to spell out for it, with comments."""
+        needed = self.layout.needed_options(self.path, split)
+        options = {key: value for key, (value, _) in needed.items()}
+        return open_split(self.layout, self.path, split, "train", options), needed
 
 
 def is_data(path: Path) -> bool:

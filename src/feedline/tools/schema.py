@@ -41,7 +41,8 @@ def plan_schema() -> Schema:
     schema = Plan.model_json_schema(schema_generator=_WithShortForms)
     parts = schema["$defs"]
     # These mappings pass on the keys that they do not know, or take torch's names for theirs.
-    parts["OptimizerKeys"]["additionalProperties"] = True
+    for name in ("OptimizerKeys", "LossKeys"):
+        parts[name]["additionalProperties"] = True
     model = parts["ModelKeys"]
     model["if"] = {"properties": {"name": _REFERENCE}, "required": ["name"]}
     model["else"] = {"propertyNames": {"enum": list(model["properties"])}}

@@ -56,6 +56,9 @@ def make_task(
     if builder is None:
         return task
     done = resolved(builder.plan)
+    if (keys := builder.plan.loss) and loss is None:
+        with at(f"{done.origin}: loss"):
+            task.use_loss({"name": keys.name, **keys.args})
     task.classes = builder.classes
     labels = [subset.labels for subset in builder.data.train]
     if labels and all(each is not None for each in labels):

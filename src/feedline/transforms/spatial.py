@@ -1,4 +1,4 @@
-"""Transforms that crop, scale and mirror the canvas."""
+"""Transforms that crop, scale, mirror and turn the canvas."""
 
 from dataclasses import dataclass
 from math import sqrt
@@ -7,7 +7,7 @@ from numpy.random import Generator
 
 from feedline.geometry.affine import Affine, Size, bounds
 from feedline.geometry.view import View
-from feedline.transforms.settings import Portion, PortionRange, Probability, Range, uniform
+from feedline.transforms.settings import Count, Portion, PortionRange, Probability, Range, uniform
 
 
 @dataclass(frozen=True)
@@ -60,6 +60,25 @@ class RandomResizedCrop:
 
 
 @dataclass(frozen=True)
+class RandomCrop:
+    """Bring the short side to `short_side`, apply `scale`, and take a window of the stage's size.
+
+    A picture that is smaller than the window lies anywhere in it.
+    """
+
+    short_side: Count | None = None
+    scale: Range = (1.0, 1.0)
+
+    def __call__(self, view: View, rng: Generator) -> View:
+        size = view.context.size
+        zoom = uniform(rng, *self.scale) * (self.short_side or min(view.size)) / min(view.size)
+        # By whole pixels, which leaves a picture that is not scaled sharp.
+        spare = (int(side * zoom + 1e-6) - out for side, out in zip(view.size, size, strict=True))
+        y, x = (int(rng.random() * (abs(each) + 1)) + min(each, 0) for each in spare)
+        return view.then(Affine(zoom, 0.0, -x, 0.0, zoom, -y), size)
+
+
+@dataclass(frozen=True)
 class Letterbox:
     """Scale to fit the stage's size, at the top left, on grey."""
 
@@ -79,3 +98,31 @@ class Flip:
         if rng.random() >= self.p:
             return view
         return view.then(Affine.mirror(view.width))
+
+
+@dataclass(frozen=True)
+class VerticalFlip:
+    """Mirror top to bottom with probability `p`."""
+
+    p: Probability = 0.5
+
+    def __call__(self, view: View, rng: Generator) -> View:
+        if rng.random() >= self.p:
+            return view
+        return view.then(Affine(e=-1.0, f=view.height))
+
+
+@dataclass(frozen=True)
+class Rot90:
+    """With probability `p`, turn by 1, 2 or 3 quarters. By default, all four ways are as likely."""
+
+    p: Probability = 0.75
+
+    def __call__(self, view: View, rng: Generator) -> View:
+        if rng.random() >= self.p:
+            return view
+        for _ in range(1 + int(3 * rng.random())):
+            view = view.then(
+                Affine(0.0, 1.0, 0.0, -1.0, 0.0, view.width), (view.width, view.height)
+            )
+        return view

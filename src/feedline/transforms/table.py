@@ -5,7 +5,16 @@ from feedline.transforms.erase import RandomErase
 from feedline.transforms.mixing import Cutmix, Mixup
 from feedline.transforms.mosaic import Mosaic
 from feedline.transforms.random_affine import RandomAffine
-from feedline.transforms.spatial import CenterCrop, Flip, Letterbox, RandomResizedCrop, Resize
+from feedline.transforms.spatial import (
+    CenterCrop,
+    Flip,
+    Letterbox,
+    RandomCrop,
+    RandomResizedCrop,
+    Resize,
+    Rot90,
+    VerticalFlip,
+)
 from feedline.transforms.trivial_augment import TrivialAugment
 
 #: These only scale and shift.
@@ -13,9 +22,15 @@ CROPS: dict[str, type] = {
     "resize": Resize,
     "center_crop": CenterCrop,
     "random_resized_crop": RandomResizedCrop,
+    "random_crop": RandomCrop,
     "letterbox": Letterbox,
 }
-TURNS: dict[str, type] = {"flip": Flip, "affine": RandomAffine}
+TURNS: dict[str, type] = {
+    "flip": Flip,
+    "vflip": VerticalFlip,
+    "rot90": Rot90,
+    "affine": RandomAffine,
+}
 COLOURS: dict[str, type] = {"hsv": Hsv, "color_jitter": ColorJitter}
 FOR_STILLS: dict[str, type] = {"random_erase": RandomErase, "trivial_augment": TrivialAugment}
 #: Each with the method of `Target` that every kind of label must have for it.

@@ -52,6 +52,8 @@ class PlanBatchBuilder(BatchBuilder):
         self._stages = done.stages if training else [done.validation]
         with at(done.origin):
             self.recipe = done.recipe.for_sources([*data.train, *data.val])
+            sized = [self.recipe.keeps_size(stage.transforms, training) for stage in self._stages]
+        self._keeps_size = any(sized)
         self.stages = [stage.keys for stage in self._stages]
         if training:
             self.sources = [
@@ -72,7 +74,8 @@ class PlanBatchBuilder(BatchBuilder):
             length = self.recipe.piece_length(self._stages[0].transforms)
             self._pieces = [Pieces(subset, length) for subset in self._subsets]
             lengths = [len(pieces) for pieces in self._pieces]
-            self.stream = ValidationStream(lengths, done.validation.keys.batch_size or 1)
+            batch_size = None if self._keeps_size else done.validation.keys.batch_size
+            self.stream = ValidationStream(lengths, batch_size)
 
     def make(self, step: int, draws: Sequence[Draw], buffer: BatchBuffer) -> BatchResult:
         number = self.stream.timeline.stage(step)
@@ -233,7 +236,8 @@ class PlanBatchBuilder(BatchBuilder):
         pipeline = Pipeline(
             self.recipe, size, len(self.classes), self.store, sample, records.partner
         )
-        view = pipeline.fit(pipeline.run(stage.transforms, rng), rng)
+        view = pipeline.run(stage.transforms, rng)
+        view = view if self._keeps_size else pipeline.fit(view, rng)
         self.recipe.render(view, arrays.begin())
         if cache and cache.generation != generation:  # what was read may have been replaced
             again = records.own()

@@ -97,6 +97,10 @@ def open_for_validation(plan: Plan, keys: SourceKeys, classes: list[str]) -> Dat
     renames = {old: new for source in plan.train for old, new in source.rename.items()}
     keys = keys.model_copy(update={"rename": renames})
     with at(str(keys.path)):
+        # Other masks need to be told their classes as much as the plan's own did.
+        mapping = next((source.classes for source in plan.train if source.classes), None)
+        if keys.path and mapping and "classes" in _layout(keys.path, keys, resolved(plan)).options:
+            keys = keys.model_copy(update={"classes": mapping})
         return Data(
             classes, val=[_subset(keys.title, _open(keys, "val", resolved(plan)), keys, classes)]
         )
@@ -122,7 +126,7 @@ def _validation_keys(plan: Plan, data: Data) -> Iterator[tuple[str, SourceKeys]]
         if keys.path and keys.path not in seen:
             seen.add(keys.path)
             layout = _layout(keys.path, keys, resolved(plan))
-            splits = layout.splits(keys.path)
+            splits = layout.splits_with(keys.path, keys.options)
             if "val" in splits:
                 yield f"train[{number}]", keys.model_copy(update={"split": "val"})
             elif "test" in splits and not keys.holdout:

@@ -158,7 +158,8 @@ class ImageRecipe(Recipe):
 def _view(picture: Picture, targets: dict[str, Any], context: Context) -> View:
     layers: dict[str, Any] = {IMAGES: PictureLayer(picture)}
     for name in [name for name, each in targets.items() if isinstance(each, PixelTarget)]:
-        layers[targets[name].field or name] = targets.pop(name)
+        layer = targets.pop(name)
+        layers[layer.field or name] = layer
     return View.of(picture.header.size, layers, targets, context)
 
 

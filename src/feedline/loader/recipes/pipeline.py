@@ -23,7 +23,7 @@ class Pipeline:
         sample: Sample,
         partners: Callable[[], Sample],
     ) -> None:
-        self.size, self.training = size, sample.training
+        self.size = size
         self._recipe, self._classes, self._store = recipe, classes, store
         self._sample, self._partners = sample, partners
         self._done: list[Transform] = []

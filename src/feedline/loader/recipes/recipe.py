@@ -7,6 +7,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 from numpy.typing import DTypeLike, NDArray
 from PIL import Image
 
+from feedline.errors import FeedlineError
 from feedline.geometry.affine import Size
 from feedline.geometry.view import Context, Targets, Transform, View
 from feedline.loader.recipes.batch import Batch
@@ -65,6 +66,14 @@ class Recipe(ABC):
     def piece_length(self, transforms: Sequence[Transform]) -> int | None:
         """Validation serves a record in pieces of so many of its `len`, or else whole."""
         return None
+
+    def windows(self, settings: dict[str, Any], trained: Sequence[Transform]) -> Any:
+        """The entry that ends validation's transforms, for a plan's `val_window`."""
+        raise FeedlineError("this task cannot be validated in windows.")
+
+    def keeps_size(self, transforms: Sequence[Transform], training: bool) -> bool:
+        """Whether pictures keep the size that `transforms` leave them, and so come one by one."""
+        return False
 
     @abstractmethod
     def view(self, sample: Sample, store: MediaStore, context: Context) -> View:

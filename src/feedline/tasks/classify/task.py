@@ -1,24 +1,21 @@
 """Classification: its loss, figures and predictions."""
 
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar
 
-import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from feedline.errors import FeedlineError, suggest
 from feedline.geometry.affine import Size
 from feedline.models.onnx import FromBytes, onnx_graph
 from feedline.models.timm_models import TIMM
 from feedline.tasks.classify.criterion import divisor, sum_and_count
 from feedline.tasks.classify.data import ClassifyRecipe
 from feedline.tasks.classify.scores import answers, class_scores
+from feedline.tasks.common.class_weights import FLAGS, class_weights
 from feedline.tasks.common.scored import ScoredTask
 from feedline.training.task import Criterion, Summary, Sums
-from feedline.transforms.settings import NonNegative, Probability
 
 
 class Classify(ScoredTask):
@@ -27,10 +24,7 @@ class Classify(ScoredTask):
     figure_names = ("accuracy", "top5", "balanced_accuracy", "macro_f1")
     monitor = "accuracy"
     shared_count = True
-    flags: ClassVar[Mapping[str, Any] | None] = {
-        "label_smoothing": Probability,
-        "class_weights": list[NonNegative] | dict[Any, NonNegative] | Literal["balanced"] | None,
-    }
+    flags: ClassVar[Mapping[str, Any] | None] = FLAGS
     _criterion: Criterion | None = None
 
     def defaults(self, model: str | None, batch_size: int) -> dict[str, Any]:
@@ -79,7 +73,7 @@ class Classify(ScoredTask):
         targets, samples = batch.targets, len(batch.ids)
         if self._criterion:
             return {"loss": sum_and_count(self._criterion, logits, targets, samples)}
-        weights = self._weights(batch.flags.get("class_weights"), logits.device)
+        weights = class_weights(self, batch.flags.get("class_weights"), logits.device)
         smoothing = batch.flags.get("label_smoothing", 0.0)
         total = functional.cross_entropy(
             logits.float(), targets, weights, reduction="sum", label_smoothing=smoothing
@@ -93,27 +87,3 @@ class Classify(ScoredTask):
         """-1 in place of a label that the loss ignores."""
         labels = labels.long()
         return labels.masked_fill(labels == getattr(self._criterion, "ignore_index", -1), -1)
-
-    def _weights(self, given: Any, device: torch.device) -> Tensor | None:
-        if given is None:
-            return None
-        if given == "balanced":
-            if not self.class_counts:
-                raise FeedlineError("class_weights: balanced needs sources whose labels are known.")
-            given = [1 / max(count, 1) for count in self.class_counts]
-        elif isinstance(given, Mapping):
-            given = {str(name): weight for name, weight in given.items()}
-            for name in given.keys() - set(self.classes):
-                choices = suggest(name, self.classes, "classes")
-                raise FeedlineError(f'class_weights names "{name}"; {choices}')
-            given = [given.get(name, 1) for name in self.classes]
-        elif len(given) != len(self.classes):
-            raise FeedlineError(
-                f"class_weights has {len(given)} numbers for {len(self.classes)} classes."
-            )
-        return _on_device(tuple(given), device)
-
-
-@lru_cache(maxsize=8)
-def _on_device(values: tuple[float, ...], device: torch.device) -> Tensor:
-    return torch.tensor(values, dtype=torch.float32, device=device)

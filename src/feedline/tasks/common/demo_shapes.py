@@ -1,17 +1,21 @@
 """Pictures of simple shapes."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import cv2
 import numpy as np
 from numpy.random import Generator
+from numpy.typing import NDArray
 from PIL import Image
 
-from feedline.geometry.affine import Rect
 from feedline.media.image import Pixels
 
 # The distance of each corner from the centre, going round.
 SHAPES = {"circle": [1.0] * 40, "star": [1.0, 0.45] * 5, "triangle": [1.0] * 3}
+HEIGHT, WIDTH, CELL = 120, 120, 60  #: of `scenes`
+
+Shapes = list[tuple[str, NDArray[np.float64]]]  #: each with its corners, as indices of pixels
 
 
 def backdrop(rng: Generator, height: int, width: int, dark: bool) -> Pixels:
@@ -27,8 +31,8 @@ def draw_shape(
     centre: tuple[float, float],
     radius: float,
     dark: bool,
-) -> Rect:
-    """Draw it at a random angle in a colour that suits the backdrop, and give its box."""
+) -> NDArray[np.float64]:
+    """Draw it at a random angle in a colour that suits the backdrop, and give its corners."""
     reach = radius * np.array(SHAPES[shape])
     angles = rng.uniform(0, 2 * np.pi) + np.linspace(0, 2 * np.pi, len(reach), endpoint=False)
     corners = np.rint(centre + reach[:, None] * np.stack([np.cos(angles), np.sin(angles)], 1))
@@ -36,8 +40,19 @@ def draw_shape(
         [255, int(rng.integers(120, 256)), 90] if dark else [0, int(rng.integers(0, 130)), 150]
     )
     cv2.fillPoly(pixels, [corners.astype(np.int32)], colour.tolist(), cv2.LINE_AA)
-    (x0, y0), (x1, y1) = corners.min(0).tolist(), (corners.max(0) + 1).tolist()
-    return x0, y0, x1, y1
+    return corners
+
+
+def scenes(rng: Generator, count: int, dark: bool) -> Iterator[tuple[str, Pixels, Shapes]]:
+    """Pictures with shapes in some cells of a grid, so that none hides another."""
+    cells = [(x, y) for x in range(0, WIDTH, CELL) for y in range(0, HEIGHT, CELL)]
+    for number in range(count):
+        pixels, shapes = backdrop(rng, HEIGHT, WIDTH, dark), []
+        for corner in rng.permutation(cells)[: rng.integers(2, len(cells) + 1)]:
+            shape, radius = str(rng.choice(list(SHAPES))), rng.uniform(16, 26)
+            x, y = corner + rng.uniform(radius, CELL - radius - 1, 2)
+            shapes.append((shape, draw_shape(pixels, rng, shape, (x, y), radius, dark)))
+        yield f"{number:03d}", pixels, shapes
 
 
 def save(pixels: Pixels, file: Path) -> None:

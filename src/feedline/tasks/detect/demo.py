@@ -1,14 +1,10 @@
 """Shapes to find: many by day in YOLO's layout, and a few by night in Pascal VOC's."""
 
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from numpy.random import Generator
 
-from feedline.geometry.affine import Rect
-from feedline.media.image import Pixels
-from feedline.tasks.common.demo_shapes import SHAPES, backdrop, draw_shape, save
+from feedline.tasks.common.demo_shapes import HEIGHT, SHAPES, WIDTH, Shapes, save, scenes
 
 PLAN = """\
 task: detect
@@ -33,42 +29,31 @@ optimizer: {name: adamw, lr: 5e-3}
 schedule: {name: cosine, warmup_epochs: 1, floor: 0.1}
 """
 
-HEIGHT, WIDTH, CELL = 120, 120, 60
-Shapes = list[tuple[str, Rect]]
-
 
 def write(folder: Path) -> None:
     rng = np.random.default_rng(0)
     for split, count in (("train", 400), ("val", 40)):
         labels = folder / "day" / split / "labels"
         labels.mkdir(parents=True)
-        for name, pixels, shapes in _scenes(rng, count, dark=False):
+        for name, pixels, shapes in scenes(rng, count, dark=False):
             save(pixels, labels.with_name("images") / f"{name}.jpg")
             (labels / f"{name}.txt").write_text(_as_yolo(shapes), "utf-8")
     config = f"train: train/images\nval: val/images\nnames: [{', '.join(SHAPES)}]\n"
     (folder / "day" / "data.yaml").write_text(config, "utf-8")
-    for name, pixels, shapes in _scenes(rng, 125, dark=True):
+    for name, pixels, shapes in scenes(rng, 125, dark=True):
         save(pixels, folder / "night" / f"{name}.jpg")
         (folder / "night" / f"{name}.xml").write_text(_as_voc(shapes), "utf-8")
 
 
-def _scenes(rng: Generator, count: int, dark: bool) -> Iterator[tuple[str, Pixels, Shapes]]:
-    """Pictures with shapes in some cells of a grid, so that none hides another."""
-    cells = [(x, y) for x in range(0, WIDTH, CELL) for y in range(0, HEIGHT, CELL)]
-    for number in range(count):
-        pixels, shapes = backdrop(rng, HEIGHT, WIDTH, dark), []
-        for corner in rng.permutation(cells)[: rng.integers(2, len(cells) + 1)]:
-            shape, radius = str(rng.choice(list(SHAPES))), rng.uniform(16, 26)
-            x, y = corner + rng.uniform(radius, CELL - radius - 1, 2)
-            shapes.append((shape, draw_shape(pixels, rng, shape, (x, y), radius, dark)))
-        yield f"{number:03d}", pixels, shapes
+def _boxes(shapes: Shapes) -> list[tuple[str, list[float]]]:
+    return [(shape, [*each.min(0).tolist(), *(each.max(0) + 1).tolist()]) for shape, each in shapes]
 
 
 def _as_yolo(shapes: Shapes) -> str:
     return "".join(
         f"{list(SHAPES).index(shape)} {(x0 + x1) / 2 / WIDTH:.5f} {(y0 + y1) / 2 / HEIGHT:.5f} "
         f"{(x1 - x0) / WIDTH:.5f} {(y1 - y0) / HEIGHT:.5f}\n"
-        for shape, (x0, y0, x1, y1) in shapes
+        for shape, (x0, y0, x1, y1) in _boxes(shapes)
     )
 
 
@@ -76,7 +61,7 @@ def _as_voc(shapes: Shapes) -> str:
     objects = "".join(
         f"  <object><name>{shape}</name><bndbox><xmin>{x0 + 1}</xmin><ymin>{y0 + 1}</ymin>"
         f"<xmax>{x1}</xmax><ymax>{y1}</ymax></bndbox></object>\n"
-        for shape, (x0, y0, x1, y1) in shapes
+        for shape, (x0, y0, x1, y1) in _boxes(shapes)
     )
     size = f"  <size><width>{WIDTH}</width><height>{HEIGHT}</height></size>\n"
     return f"<annotation>\n{size}{objects}</annotation>\n"

@@ -63,9 +63,12 @@ class ViewsRecipe(SequenceRecipe):
     chooser = "views"
     transforms: ClassVar[Mapping[str, type]] = {"views": ChooseViews, **CROPS, **COLOURS}
     refusals: ClassVar[Mapping[str, str]] = {
-        "flip": "a pose and four intrinsics cannot express a mirror image",
         **dict.fromkeys(
-            ("affine", "trivial_augment"), "four intrinsics cannot express rotation or shear"
+            ("flip", "vflip"), "a pose and four intrinsics cannot express a mirror image"
+        ),
+        **dict.fromkeys(
+            ("affine", "rot90", "trivial_augment"),
+            "four intrinsics cannot express rotation or shear",
         ),
         **dict.fromkeys(
             ("mosaic", "mixup", "cutmix"), "four intrinsics cannot express several scenes at once"

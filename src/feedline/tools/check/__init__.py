@@ -10,7 +10,6 @@ from feedline.loader.opening.data import Data, open_data
 from feedline.loader.recipes.recipe import Recipe
 from feedline.plan.plan import Plan, resolved
 from feedline.plan.tasks import recipe_of
-from feedline.sources.recognition import open_split
 from feedline.sources.subset import SourceSubset
 from feedline.tools.check.contents import (
     Split,
@@ -58,7 +57,7 @@ def check_dataset(dataset: Dataset, workers: int | None = None) -> Report:
         if name == "trainval" and "train" in names:  # it only repeats two others
             continue
         with report.catching(UNOPENED):
-            source = open_split(dataset.layout, dataset.path, name, "train", {})
+            source, _ = dataset.open(name)
             new = [each for each in dict.fromkeys(source.classes) if each not in data.classes]
             if new and subsets and subsets[0][0] == "train":
                 quoted = listing(f'"{each}"' for each in new)

@@ -28,7 +28,7 @@ class Split(NamedTuple):
 
 def describe(split: Split, classes: Sequence[str]) -> dict[str, Any]:
     readings = split.readings
-    facts = {
+    facts: dict[str, Any] = {
         "name": split.subset.name,
         "split": split.name,
         "format": format_of(type(split.subset.source)),
@@ -44,6 +44,9 @@ def describe(split: Split, classes: Sequence[str]) -> dict[str, Any]:
         widths, heights = np.concatenate(boxes).T
         facts |= {"boxes": len(widths), "without_boxes": sum(not len(each) for each in boxes)}
         facts |= {"box_width": _spread(widths), "box_height": _spread(heights)}
+    if masks := [reading.ignored for reading in readings if reading.ignored]:
+        ignored, pixels = map(sum, zip(*masks, strict=True))
+        facts["ignored"] = ignored / pixels
     if frames := [reading.frames for reading in readings if reading.frames]:
         facts["frames"] = _spread(frames)
     return facts

@@ -19,6 +19,7 @@ from feedline.media.files import outlasting_outages
 from feedline.sources.subset import SourceSubset
 from feedline.system.waiting import naming
 from feedline.targets.instances import Instances
+from feedline.targets.mask import Mask
 from feedline.tools.check.findings import Finding
 from feedline.tools.progress import progress_bar
 from feedline.tools.read_through import read_through
@@ -37,6 +38,7 @@ class Reading(NamedTuple):
     is_classified: bool = False  #: whether it has one class as a whole
     box_sizes: NDArray[np.float32] | None = None  #: [n, 2], widths and heights
     frames: int | None = None
+    ignored: tuple[int, int] | None = None  #: of its mask's pixels, and all of them
     unused: Sequence[str] = ()  #: keys of a dataset's item
 
 
@@ -105,4 +107,6 @@ def _read(recipe: Recipe, sample: Sample, file: str) -> Reading:
     reading = Reading(file, digest.digest(), size, labels, "label" in targets, unused=record.unused)
     if "boxes" in targets and isinstance(own := targets["boxes"], Instances):
         reading = reading._replace(box_sizes=own.boxes[:, 2:] - own.boxes[:, :2])
+    if "mask" in targets and isinstance(mask := targets["mask"], Mask):
+        reading = reading._replace(ignored=(int((mask.mask == Mask.fill).sum()), mask.mask.size))
     return reading

@@ -10,7 +10,6 @@ import numpy as np
 from feedline.errors import BadRecordError, FeedlineError, listing
 from feedline.geometry.affine import Size
 from feedline.media.image import read_header
-from feedline.sources.recognition import open_split
 from feedline.sources.source import STILL_KINDS, Layout
 from feedline.tools.recognise import UNBALANCED, Dataset, format_of, recognise
 
@@ -24,6 +23,7 @@ class Entry(NamedTuple):
     dataset: Dataset
     split: str | None
     source: Layout[Any]
+    keys: dict[str, tuple[Any, str]]  #: that it cannot be opened without, each with a comment
 
     @property
     def has_val(self) -> bool:
@@ -86,8 +86,10 @@ def survey(paths: Sequence[Path], task: str | None) -> Survey:
         names = (dataset.name, *(f"{dataset.name}-{n + 2}" for n in range(len(taken))))
         usual = [split for split in ("train", "trainval", "val") if split in dataset.splits]
         split = next(iter(usual or dataset.splits), None)
-        source = open_split(dataset.layout, dataset.path, split, "train", {})
-        entries.append(Entry(next(n for n in names if n not in taken), dataset, split, source))
+        source, keys = dataset.open(split)
+        entries.append(
+            Entry(next(n for n in names if n not in taken), dataset, split, source, keys)
+        )
     sizes = [size for entry in entries for size in _some_sizes(entry.source)]
     if not sizes:
         raise FeedlineError(f"Nothing tried in {first.path} can be decoded; run `feedline check`.")

@@ -34,6 +34,7 @@ def _source(entry: Entry, folder: Path, repeat: int) -> Commented:
         keys["name"] = (entry.name, "")
     if entry.split not in (None, "train"):
         keys["split"] = (entry.split, "")
+    keys |= entry.keys
     if repeat > 1:
         keys["repeat"] = (repeat, "samples that an epoch takes of each record")
     if entry.holdout:

@@ -40,7 +40,11 @@ class Pictures:
         picture, recipe = Image.fromarray(result.pixels()), self._model.recipe
         assert isinstance(recipe, ImageRecipe)
         recipe.draw_prediction(picture, fields, self._model.card.classes)
-        return [_write(file, np.asarray(picture), quality=92)]
+        written = [_write(file, np.asarray(picture), quality=92)]
+        for name, value in fields.items():  # a mask, as the values that it holds
+            if isinstance(value, np.ndarray) and (value.ndim, value.dtype) == (2, np.uint8):
+                written.append(_write(file.with_suffix(f".{name}.png"), value))
+        return written
 
     def _place(self, result: Result) -> Path:
         """Inputs of one name, such as a/1.jpg and b/1.png, are told apart by a number."""

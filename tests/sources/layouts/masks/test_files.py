@@ -10,7 +10,7 @@ from feedline.errors import BadRecordError, FeedlineError
 from feedline.media import class_mask, png
 from feedline.media.cache import PixelCache
 from feedline.plan.source import SourceKeys
-from feedline.sources.recognition import find_layout, open_kind, open_source
+from feedline.sources.recognition import find_layout, open_source
 from feedline.system.memory import SharedBlock
 from feedline.system.yamlfile import parse_yaml
 from tests.sources.still_files import jpeg, notes_of, settle, voc_xml, write
@@ -38,7 +38,7 @@ def pairs(root, *masks, more=None):
 
 
 def as_masks(path, split=None, **options):
-    return open_kind(path, split, None, "masks", options)
+    return open_source(path, split, kind="masks", **options)
 
 
 @pytest.mark.parametrize(

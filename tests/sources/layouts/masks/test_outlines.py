@@ -10,14 +10,14 @@ from pycocotools import mask as oracle
 from pycocotools.coco import COCO
 
 from feedline.errors import FeedlineError
-from feedline.sources.recognition import open_kind, open_source
+from feedline.sources.recognition import open_source
 from tests.sources.still_files import boxes_of, coco_content, jpeg, notes_of, write
 
 SQUARE = [10, 5, 30, 5, 30, 35, 10, 35]
 
 
 def as_masks(path, split=None):
-    return open_kind(path, split, None, "masks", {})
+    return open_source(path, split, kind="masks")
 
 
 def painted(*boxes):

@@ -1,0 +1,5 @@
+"""Semantic segmentation."""
+
+from feedline.tasks.segment.task import Segment
+
+__all__ = ["Segment"]

@@ -14,6 +14,13 @@ from PIL import Image, ImageOps
 REAL = Path(os.environ.get("FEEDLINE_TEST_DATA", "../shared/data")).resolve()
 GENERATED = Path(tempfile.gettempdir()) / "feedline-benchmarks"
 COCO_ANNOTATIONS = "annotations/instances_train2017.json"
+DUBAI_CLASSES = {
+    "building": "#3C1098",
+    "land": "#8429F6",
+    "road": "#6EC1E4",
+    "vegetation": "#FEDD3A",
+    "water": "#E2A929",
+}
 
 
 def real(name: str) -> Path:
@@ -25,6 +32,12 @@ def real(name: str) -> Path:
 def photos(root: str | Path) -> list[Path]:
     """The training photos of a dataset of class folders."""
     return sorted(Path(root).glob("train/*/*.jpg"))
+
+
+def mask_pairs(root: str | Path) -> list[tuple[Path, Path]]:
+    """Each photo of a dataset laid out like the Dubai tiles, with its mask."""
+    files = sorted(Path(root).glob("*/images/*.jpg"))
+    return [(file, file.parents[1] / "masks" / f"{file.stem}.png") for file in files]
 
 
 def generated(fill: Callable[[Path], None]) -> Callable[[], Path]:
@@ -59,6 +72,31 @@ def twelve_megapixels(folder: Path) -> None:
         pixels = np.asarray(ImageOps.fit(Image.open(file), (4000, 3000))) + grain
         image = Image.fromarray(pixels.clip(0, 255).astype(np.uint8))
         _save(image, folder / "train" / file.parent.name / file.name, quality=92)
+
+
+@generated
+def dubai_split(folder: Path) -> None:
+    """Links to parts 001 to 007 of each tile for training, and to 008 and 009 for validation."""
+    for pair in mask_pairs(real("dubai")):
+        split = "train" if int(pair[0].stem[-3:]) <= 7 else "val"
+        for file in pair:
+            link = folder / split / file.relative_to(real("dubai"))
+            link.parent.mkdir(parents=True, exist_ok=True)
+            link.symlink_to(file)
+
+
+@generated
+def dubai_in_grey(folder: Path) -> None:
+    """The Dubai tiles with masks of class numbers, which are the cheapest to decode."""
+    for photo, file in mask_pairs(real("dubai")):
+        colours, tile = np.asarray(Image.open(file).convert("RGB")), folder / file.parts[-3]
+        mask = np.full(colours.shape[:2], 255, np.uint8)
+        for label, colour in enumerate(DUBAI_CLASSES.values()):
+            mask[(colours == list(bytes.fromhex(colour[1:]))).all(2)] = label
+        _save(Image.fromarray(mask), tile / "masks" / file.name)
+        (tile / "images").mkdir(exist_ok=True)
+        (tile / "images" / photo.name).symlink_to(photo)
+    (folder / "classes.txt").write_text("\n".join(DUBAI_CLASSES))
 
 
 @generated

@@ -5,13 +5,21 @@ from pathlib import Path
 from typing import Any
 
 import feedline as fl
-from benchmarks.peers import clips, crops, mosaics
+from benchmarks.data import DUBAI_CLASSES
+from benchmarks.peers import clips, crops, masks, mosaics
 from benchmarks.timing import WORKERS, Feed, delivered
 
 CACHE = "4GB"
 STAGES: dict[str, dict[str, Any]] = {
     "classify": {"size": (crops.SIDE, crops.SIDE), "transforms": ["random_resized_crop", "flip"]},
     "detect": {"size": mosaics.SIZE, "transforms": ["mosaic", "affine", "mixup", "hsv", "flip"]},
+    "segment": {
+        "size": (masks.SIDE, masks.SIDE),
+        "transforms": [
+            {"random_crop": {"short_side": masks.SHORT_SIDE, "scale": masks.SCALE}},
+            "flip",
+        ],
+    },
     "inpaint": {
         "size": clips.SIZE,
         "transforms": [{"clip": {"frames": clips.FRAMES, "sampling": "consecutive"}}, "resize"],
@@ -21,10 +29,13 @@ STAGES: dict[str, dict[str, Any]] = {
 
 def plan(task: str, root: str | Path, batch_size: int, **stage: Any) -> fl.Plan:
     """A plan of the task's work, too long to run out, with epochs as long as a real dataset's."""
+    in_colour = task == "segment" and not Path(root, "classes.txt").exists()
     return fl.Plan(
         task=task,
         batch_size=batch_size,
-        train=[{"path": str(root), "repeat": 10_000}],
+        train=[
+            {"path": str(root), "repeat": 10_000, "classes": DUBAI_CLASSES if in_colour else None}
+        ],
         stages=[{"steps": 10**7, **STAGES[task], **stage}],
     )
 

@@ -25,6 +25,7 @@ ROOT = Path(__file__).resolve().parent.parent
 PEERS = ROOT / ".venv-peers/bin/python"
 ENVIRONMENT = {
     "CUDA_VISIBLE_DEVICES": "",
+    "NO_ALBUMENTATIONS_UPDATE": "1",
     "YOLO_OFFLINE": "1",
     "YOLO_CONFIG_DIR": str(GENERATED),
 }

@@ -44,6 +44,16 @@ def mosaics(options: argparse.Namespace) -> dict[str, Any]:
     return _measure(options, title, "images/s", peers, _feedline("detect", data.real("coco"), 16))
 
 
+def masks(options: argparse.Namespace, what: str, root: Path) -> dict[str, Any]:
+    work: dict[str, Any] = {"root": root, "batch_size": 16}
+    peers = {
+        "DataLoader + Albumentations": _peer("masks:albumentations", **work),
+        "DataLoader + torchvision": _peer("masks:torchvision", **work),
+    }
+    title = f"Crops with {what}: scaled, to 128 px, batch 16"
+    return _measure(options, title, "images/s", peers, _feedline("segment", **work))
+
+
 def clips(options: argparse.Namespace) -> dict[str, Any]:
     work: dict[str, Any] = {"root": data.real("videos"), "batch_size": 4}
     peers = {"DataLoader + torchcodec": _peer("clips:torchcodec", **work)}
@@ -86,6 +96,8 @@ WORKS: dict[str, output.Benchmark] = {
     # A batch of 64 would take a peer longer than a whole turn.
     "large": lambda options: crops(options, "12-megapixel photos", data.twelve_megapixels(), 16),
     "mosaics": mosaics,
+    "masks": lambda options: masks(options, "colour masks", data.real("dubai")),
+    "grey-masks": lambda options: masks(options, "grey masks", data.dubai_in_grey()),
     "clips": clips,
 }
 

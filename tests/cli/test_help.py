@@ -25,4 +25,7 @@ def test_help_imports_nothing_heavy():
 def test_the_version_names_the_back_ends():
     status, out, _ = feedline("--version")
     heads = [line.split()[0] for line in out.splitlines()]
-    assert (status, heads) == (0, ["feedline", "torch", "JPEG:", "resampling:", "other", "video:"])
+    assert (status, heads) == (
+        0,
+        ["feedline", "torch", "JPEG:", "resampling:", "PNG", "other", "video:"],
+    )

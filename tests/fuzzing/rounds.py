@@ -1,4 +1,4 @@
-"""Seeded rounds of damaged JPEGs and of odd resampling, through a given build of the C code.
+"""Seeded rounds of damaged JPEGs and PNGs and of odd resampling, through a build of the C code.
 
 `sanitize.py` runs this in a process of its own, which a memory error ends.
 """
@@ -7,6 +7,7 @@ import json
 import random
 import sys
 import warnings
+import zlib
 from collections import Counter
 from importlib import import_module
 from pathlib import Path
@@ -81,11 +82,37 @@ def kernel_round(kernels, rng):
     return "done"
 
 
+def png_round(png, rng):
+    """A sound stream must be read, and its rows of filter 0 must come back unchanged."""
+    step, width, height = rng.choice([1, 3]), rng.randint(1, 40), rng.randint(1, 12)
+    rows = np.repeat(rng.choices(range(4), k=height * (1 + step * width)), rng.randint(1, 30))
+    rows = rows[: height * (1 + step * width)].astype(np.uint8).reshape(height, -1)
+    rows[:, 0] = rng.choices(range(5), k=height) if rng.random() < 0.5 else 0
+    packer = zlib.compressobj(rng.choice([0, 1, 9]), strategy=rng.choice([0, zlib.Z_FIXED]))
+    stream = bytearray(packer.compress(rows.tobytes()) + packer.flush())
+    for _ in range(changes := rng.choice([0, 1, 1, 4])):
+        stream[rng.randrange(len(stream))] ^= 1 << rng.randrange(8)
+    cut = rng.random() < 0.1
+    source = guarded_copy(
+        np.frombuffer(stream[: rng.randint(1, len(stream)) if cut else None], "u1")
+    )
+    out = guarded(rows.shape, at_end=rng.random() < 0.5)
+    is_read = png.decode(source, out, rows.shape[1], step)
+    if not (changes or cut):
+        assert is_read
+        assert rows[:, 0].any() or np.array_equal(out, rows)
+    if step == 3:
+        colours = out[:, 1:].reshape(height, width, 3)
+        png.map_colours(colours, rng.randbytes(rng.randint(0, 20)), guarded((height, width)))
+    return "read" if is_read else "refused"
+
+
 def main(build, rounds):
     for package in (feedline.media, feedline.geometry):
         package.__path__.insert(0, str(build))
     jpeg, kernels = map(import_module, ("feedline.media.jpeg", "feedline.geometry._kernels"))
-    assert {Path(each.__file__).parent for each in (jpeg._compiled, kernels)} == {build}
+    png = import_module("feedline.media._png")
+    assert {Path(each.__file__).parent for each in (jpeg._compiled, kernels, png)} == {build}
     warnings.simplefilter("ignore")
     counts, files = Counter(), seeds()
     with (build / "last.jpg").open("wb", buffering=0) as last:
@@ -96,6 +123,7 @@ def main(build, rounds):
             outcome = jpeg_round(jpeg, data, rng)
             counts[f"JPEGs {outcome}"] += 1
             counts[f"resamples {kernel_round(kernels, rng)}"] += 1
+            counts[f"PNG streams {png_round(png, rng)}"] += 1
     print(json.dumps(counts, indent=1, sort_keys=True))
 
 

@@ -72,3 +72,27 @@ def test_a_flip_is_exact_and_as_frequent_as_asked():
     flipped = sum(np.array_equal(each, pixels[:, ::-1]) for each in drawn)
     assert flipped + sum(np.array_equal(each, pixels) for each in drawn) == 200
     assert stats.binomtest(flipped, 200, 0.25).pvalue > 1e-3
+
+
+def test_vflip_and_rot90_move_whole_pixels():
+    pixels = photo(40, 40)
+    assert (rendered(pixels, [{"vflip": {"p": 1}}]) == pixels[::-1]).all()
+    turns = [np.rot90(pixels, k).tobytes() for k in range(4)]
+    drawn = [turns.index(view.render().tobytes()) for view in views(pixels, ["rot90"], count=200)]
+    assert all(30 < drawn.count(k) < 70 for k in range(4))
+
+
+def test_a_random_crop_that_does_not_scale_is_any_window_of_whole_pixels():
+    pixels = np.random.default_rng(0).integers(0, 256, (10, 11, 3), np.uint8)
+    windows = {pixels[y : y + 8, x : x + 8].tobytes() for y in range(3) for x in range(4)}
+    drawn = views(pixels, ["random_crop"], (8, 8), count=150)
+    assert {view.render().tobytes() for view in drawn} == windows
+
+
+def test_a_random_crop_scales_the_short_side_and_pads_what_is_too_small():
+    crop = {"random_crop": {"short_side": 20, "scale": [0.5, 1.5]}}
+    shown = [
+        (v.render()[..., 0] == 9).sum(0).max()
+        for v in views(plain(9, 80, 120), [crop], (64, 64), 60)
+    ]
+    assert 10 <= min(shown) < 13 < 27 < max(shown) <= 30

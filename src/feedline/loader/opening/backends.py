@@ -30,6 +30,7 @@ def describe() -> list[str]:
 
     return [
         *(f"{each.job}: {each.used}" for each in (_jpeg(), _resampling())),
+        f"PNG masks: {'compiled' if find_spec('feedline.media._png') else 'Pillow (slower)'}",
         f"other images: Pillow {PIL.__version__}",
         f"video: PyAV {av.__version__}, FFmpeg {av.ffmpeg_version_info}",
     ]

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from feedline.errors import FeedlineError, listing
+from feedline.errors import BadRecordError, FeedlineError, listing
 from feedline.media.image import Pixels, to_rgb
 from feedline.order.hashing import key_of
 from feedline.sources.files.listing import absolute
@@ -72,7 +72,10 @@ class UserDataset(Source[Record]):
     @cached_property
     def names_files(self) -> bool:
         """Whether its items hold paths, going by the first."""
-        return self[0].file is not None
+        try:
+            return self[0].file is not None
+        except BadRecordError:  # of a mask's file
+            return True
 
     def file(self, index: int) -> None:
         return None

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from feedline.errors import FeedlineError, listing
 from feedline.geometry.affine import Affine, Rect, Size
 from feedline.geometry.view import Targets
 from feedline.media.cache import PixelCache
@@ -97,6 +98,13 @@ class Target:
     def collate(cls, targets: Sequence[Self], classes: int, mixed: bool) -> dict[str, Any]:
         """The batch's fields, whose arrays become tensors. `mixed` is for a stage that mixes."""
         rows = [target.values() for target in targets]
+        for key in cls.names():
+            if len(shapes := dict.fromkeys(np.shape(row[key]) for row in rows)) > 1:
+                raise FeedlineError(
+                    f'The samples\' "{key}" cannot be stacked: they are '
+                    f"{listing(map(list, shapes))}. Give them one shape, or override "
+                    f"{cls.__name__}.collate to give a list."
+                )
         return {key: np.stack([row[key] for row in rows]) for key in cls.names()}
 
 

@@ -63,7 +63,7 @@ class Task:
         return {}
 
     def predict(self, model: nn.Module, batch: Any) -> list[dict[str, Any]]:
-        """One result per sample, of things that JSON can hold."""
+        """One result per sample, of things that JSON can hold, and masks as uint8 [H, W]."""
         raise FeedlineError(f"{type(self).__name__} must define predict(self, model, batch).")
 
     def defaults(self, model: str | None, batch_size: int) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Mapping, Sequence
-from dataclasses import fields
+from dataclasses import fields, is_dataclass
 from math import prod
 from typing import Any, ClassVar
 
@@ -11,7 +11,7 @@ import torch
 from numpy.typing import NDArray
 from PIL import Image
 
-from feedline.errors import FeedlineError
+from feedline.errors import FeedlineError, listing
 from feedline.geometry.affine import IDENTITY, Size
 from feedline.geometry.picture_layer import PictureLayer
 from feedline.geometry.tile import IMAGES
@@ -45,6 +45,7 @@ class ImageRecipe(Recipe):
 
     def __init_subclass__(cls) -> None:
         """Pictures may be mixed in the ways that all of the targets say how to follow."""
+        _check_targets(cls)
         mixes = {
             name: transform
             for name, (transform, way) in table.MIXES.items()
@@ -140,7 +141,8 @@ class ImageRecipe(Recipe):
         **common: Any,
     ) -> Batch:
         mixed = any(isinstance(transform, Mixup | Cutmix) for transform in transforms)
-        values = dict.fromkeys(field.name for field in fields(self.batch)) | dict(arrays)
+        declared = dict.fromkeys(field.name for field in fields(self.batch))
+        values = declared | dict(arrays)
         for kind in self.targets:
             if (name := kind.names()[0]) in targets[0]:
                 values |= kind.collate([each[name] for each in targets], classes, mixed)
@@ -148,11 +150,35 @@ class ImageRecipe(Recipe):
         tensors[IMAGES] = tensors[IMAGES].movedim(-1, -3)
         if self.keeps_originals:
             tensors["originals"] = [each.get("original") for each in targets]
+        if missing := [f"`{name}`" for name in tensors if name not in declared]:
+            raise FeedlineError(
+                f"{self.batch.__name__} has no field {listing(missing)}. Set "
+                f"{type(self).__name__}.batch to a subclass of feedline.Batch that declares "
+                "what it lacks, under `@dataclass(kw_only=True, eq=False)`."
+            )
         return self.batch(**tensors | common)
 
     def sample_bytes(self, size: Size, transforms: Sequence[Transform]) -> int:
         painted = [kind for kind in self.targets if issubclass(kind, PixelTarget)]
         return prod(size) * (3 + sum(np.dtype(kind.dtype).itemsize for kind in painted))
+
+
+def _check_targets(recipe: type[ImageRecipe]) -> None:
+    kinds, where = recipe.targets, f"{recipe.__name__}.targets"
+    if not isinstance(kinds, Sequence) or not all(
+        isinstance(kind, type) and issubclass(kind, Target) for kind in kinds
+    ):
+        raise FeedlineError(f"{where} must be a tuple of subclasses of feedline.Target.")
+    taken = {"id", "file", "image", "unused", "original", "originals"}
+    taken |= {field.name for field in fields(Batch)}
+    for kind in kinds:
+        if not is_dataclass(kind) or not kind.names():
+            raise FeedlineError(
+                f"{where}: {kind.__name__} must be a `@dataclass` with a field that has no default."
+            )
+        for key in sorted(taken.intersection(kind.names())):
+            raise FeedlineError(f'{where}: "{key}" is in use; rename {kind.__name__}\'s field.')
+        taken.update(kind.names())
 
 
 def _view(picture: Picture, targets: dict[str, Any], context: Context) -> View:

@@ -13,6 +13,12 @@ MISTAKES = 24  #: the worst so many are kept for the report
 class ScoredTask(Task):
     """A subclass's own `loss` and `metrics` count in validation, beside the task's figures."""
 
+    def __init_subclass__(cls) -> None:
+        """The parent's `shared_count` says nothing of a new loss, whose gradient it could skew."""
+        names = {"loss", "_look", "shared_count"}
+        if next(found for c in cls.__mro__ if (found := vars(c).keys() & names)) == {"loss"}:
+            cls.shared_count = False
+
     def _look(self, model: nn.Module, batch: Any) -> tuple[Sums, Any]:
         """The task's loss, unless `_score` gives that too, and what `_score` needs of the batch."""
         raise NotImplementedError

@@ -56,6 +56,11 @@ def write_data(folder):
             photo(folder / f"bccd/JPEGImages/{name}.jpg")
             text = voc_xml(("RBC", 11, 6, 40, 45), filename=f"{name}.jpg")
             (folder / f"bccd/Annotations/{name}.xml").write_text(text)
+    (folder / "roads/masks").mkdir(parents=True)
+    for number in range(5):
+        photo(folder / f"roads/images/{number}.jpg")
+        mask = rng.integers(0, 3, (50, 100), np.uint8)
+        Image.fromarray(mask).save(folder / f"roads/masks/{number}.png")
     for number in range(3):
         write_video(folder / f"videos/{number}.mp4", moving_frames(12, seed=number))
         write_nerf(folder / "scenes", make_scene(12, seed=number), f"room{number}")

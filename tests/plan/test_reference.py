@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+import feedline as fl
 from feedline.plan.plan import Plan
 from feedline.plan.source import SourceKeys
 from feedline.plan.stage import MultiScale, StageKeys
@@ -41,3 +42,12 @@ def test_the_transforms_are_listed_with_their_settings():
         name: [field.name for field in dataclasses.fields(kind)]
         for name, kind in recipe_of("classify").transforms.items()
     }
+
+
+@pytest.mark.parametrize("name", ["Task", "Target", "PixelTarget", "ImageRecipe"])
+def test_the_extension_points_that_are_listed_exist_and_a_tasks_are_all_listed(name):
+    section = (DOCS / "extending.md").read_text("utf-8").split(f"\n### {name}\n")[1].split("\n#")[0]
+    listed = set(re.findall(r"`(\w+)", "".join(re.findall(r"^\|[^|]*", section, re.MULTILINE))))
+    members = {each for each in dir(getattr(fl, name)) if not each.startswith("_")}
+    assert listed
+    assert listed == members if name == "Task" else listed <= members

@@ -35,6 +35,8 @@ def test_the_examples_are_valid(validator, file):
         "stages: [{epochs: 1, transforms: flip, mix: {a: 1/2}}]\nval_transforms: [resize]",
         "stages: [{epochs: 1, transforms: [{flip: }, {random_resized_crop: {scale: 0.5}}]}]",
         "task: detect\nstages: [{epochs: 1, transforms: [mosaic, {affine: {degrees: 5}}]}]",
+        "task: segment\nloss: {name: cross_entropy, dice: 1}\nval_window: {overlap: 0.5}",
+        "task: segment\nstages: [{epochs: 1, transforms: [{random_crop: {scale: 2}}, rot90]}]",
         "task: inpaint\nstages: [{epochs: 1, transforms: [{clip: {sampling: random}}, holes]}]",
         "task: views\nstages: [{epochs: 1, transforms: [{views: {gap: [2, 5]}}]}]",
         "stages: [{epochs: 1, transforms: ['operator:add', {'operator:sub': {}}]}]",
@@ -61,6 +63,7 @@ def test_what_a_plan_takes_the_schema_takes(validator, text):
         "stages: {epochs: 1, transforms: [{flip: {p: 2}}]}",
         "val_transforms: [{flip: {q: 1}}]",
         "task: views\nstages: [{epochs: 1, transforms: [flip]}]",
+        "task: segment\nstages: [{epochs: 1, transforms: [mixup]}]",
     ],
 )
 def test_what_a_plan_refuses_the_schema_refuses(validator, text):

@@ -64,6 +64,7 @@ def test_what_a_plan_takes_the_schema_takes(validator, text):
         "val_transforms: [{flip: {q: 1}}]",
         "task: views\nstages: [{epochs: 1, transforms: [flip]}]",
         "task: segment\nstages: [{epochs: 1, transforms: [mixup]}]",
+        "task: segment\nval_window: {overlap: 1}",
     ],
 )
 def test_what_a_plan_refuses_the_schema_refuses(validator, text):

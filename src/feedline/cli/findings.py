@@ -102,4 +102,4 @@ def _spread(spread: dict[str, int] | None) -> str:
 
 
 def _size(size: Any) -> str:
-    return f"{size['min']} to {size['max']}" if isinstance(size, dict) else f"{size[1]} × {size[0]}"
+    return f"{size['min']} to {size['max']}" if isinstance(size, dict) else f"{size[0]} × {size[1]}"

@@ -46,7 +46,7 @@ def predict(
     options = {"masks": masks, "flow": flow, "scene_scale": scene_scale}
     failures = 0
     for result in results(saved, files, threshold, workers, options):
-        line = {key: value for key, value in result.fields.items() if not hasattr(value, "shape")}
+        line = {key: value for key, value in result.fields.items() if not getattr(value, "ndim", 0)}
         if pictures and (written := pictures.save(result)):
             line["pictures"] = written
         print(json.dumps(line), flush=True)

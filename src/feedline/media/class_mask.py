@@ -157,3 +157,20 @@ class MaskFile(NamedTuple):
 
 def _read(classes: ClassMap, orientation: int, file: str) -> NDArray[np.uint8]:
     return image.upright(classes(decode_mask(file), file), orientation)
+
+
+def mask_orientation(picture: image.ImageHeader, own: image.ImageHeader) -> int | None:
+    """What makes the mask upright; None if it does not have its image's shape.
+
+    A mask without an orientation takes its image's, unless its shape shows that it is upright.
+    """
+    height, width = picture.size
+
+    def misfit(orientation: int) -> int:
+        mask_height, mask_width = own._replace(orientation=orientation).size
+        return abs(mask_height * width - mask_width * height)
+
+    best = min((own.orientation,) if own.orientation > 1 else (picture.orientation, 1), key=misfit)
+    if misfit(best) < max(height, width, *own.size):  # as much as rounding a side explains
+        return best
+    return None

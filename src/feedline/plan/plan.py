@@ -18,7 +18,7 @@ from feedline.plan.source import SourceKeys
 from feedline.plan.stage import FixedSize, MultiScale, StageKeys, TransformList, WindowKeys, inherit
 from feedline.plan.tasks import data_name, recipe_of
 from feedline.plan.training import LossKeys, ModelKeys, OptimizerKeys, ScheduleKeys, TrainingKeys
-from feedline.plan.transform_list import build_transforms, with_chooser
+from feedline.plan.transform_list import build_transforms, name_and_settings, with_chooser
 from feedline.plan.values import Location, OneOrMore
 from feedline.system.yamlfile import dump_yaml, read_yaml
 from feedline.transforms.settings import Count, Whole
@@ -207,7 +207,8 @@ class Plan(TrainingKeys):
             with at("val_window"):
                 settings = self.val_window.model_dump()
                 windows = recipe.windows(settings, stages[-1].transforms)
-            transforms = [*(self.val_transforms or []), windows]
+            given = self.val_transforms or []  # a run's own plan has its windows among them
+            transforms = [*(e for e in given if name_and_settings(e)[0] not in windows), windows]
         with at("val_transforms"):
             transforms = with_chooser(transforms, filled[-1].transforms or [], recipe)
         validation = StageKeys(

@@ -14,7 +14,7 @@ from feedline.order.hashing import key_of
 from feedline.order.timeline import Length
 from feedline.plan.messages import refuse, shown
 from feedline.plan.values import Arguments, Keys, Name, OneOrMore, Share, exact
-from feedline.transforms.settings import Count, Probability, Whole
+from feedline.transforms.settings import Count, Overlap, Whole
 
 MAX_SIDE = 16_384
 MAX_BATCH = 10_000_000
@@ -51,7 +51,7 @@ class MultiScale(Keys):
 class WindowKeys(Keys):
     """Validating and predicting on large pictures in windows of `val_size`."""
 
-    overlap: Annotated[Probability, Field(lt=1)] = 0.25
+    overlap: Overlap = 0.25
     """The share of a window's side that it has in common with the next."""
     short_side: Count | None = None
     """Pictures are scaled to this first. By default as in the last stage's `random_crop`."""

@@ -5,7 +5,14 @@ from pathlib import Path
 from typing import Any
 
 from feedline.errors import FeedlineError, ReadError, listing, suggest
-from feedline.sources.files.listing import absolute, glance, split_in, split_name, subfolders
+from feedline.sources.files.listing import (
+    absolute,
+    files_in,
+    glance,
+    split_in,
+    split_name,
+    subfolders,
+)
 from feedline.sources.layouts.boxes.coco import Coco
 from feedline.sources.layouts.boxes.labelme import LabelMe
 from feedline.sources.layouts.boxes.voc import Voc
@@ -13,6 +20,7 @@ from feedline.sources.layouts.boxes.yolo import Yolo
 from feedline.sources.layouts.classes.csv_table import CsvTable
 from feedline.sources.layouts.classes.folders import ClassFolders
 from feedline.sources.layouts.masks.files import MaskFiles, VocMasks
+from feedline.sources.layouts.masks.names import names_classes
 from feedline.sources.layouts.masks.outlines import (
     CocoMasks,
     LabelMeMasks,
@@ -94,6 +102,8 @@ def _rather_than_table(path: Path) -> type[Layout[Any]] | None:
     """Shapes or masks, beside a table that gives no image a class, such as one of colours."""
     for other in (LabelMe, VocMasks, MaskFiles):
         if other.recognises(path) and other.is_evident(path):
+            if any(map(names_classes, files_in(path, (".csv",)))):  # its 0 is no image 0.jpg
+                return other
             try:
                 open_split(CsvTable, path, None, "train", {})
             except ReadError:

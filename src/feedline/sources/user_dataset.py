@@ -62,7 +62,7 @@ class UserDataset(Source[Record]):
             record = Record(str(index), as_pixels(image, where))
         for kind in self._kinds:
             with wanting(kind, where):
-                target = kind.parse(*[item[key] for key in kind.names()])
+                target = kind.of_item(item)
             self._check(np.array(target.classes()), where)
             for name, value in target.values().items():
                 setattr(record, name, value)

@@ -1,7 +1,9 @@
 """A class for each pixel."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Self
 
 import cv2
@@ -9,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feedline.media.cache import PixelCache
-from feedline.media.class_mask import IGNORE, decode_mask
+from feedline.media.class_mask import IGNORE, decode_mask, mask_orientation
 from feedline.media.image import read_header, upright
 from feedline.targets.pixels import PixelTarget
 
@@ -37,17 +39,24 @@ class Mask(PixelTarget):
 
     @classmethod
     def parse(cls, *values: Any) -> Self:
-        """An array, a tensor, a Pillow image or a file, of grey values or palette indices."""
-        if isinstance(given := values[0], str | os.PathLike):
-            file = os.fspath(given)
-            given = upright(decode_mask(file).pixels, read_header(file).orientation)
-        mask = np.asarray(given)
+        """An array, a tensor or a Pillow image, of grey values or palette indices."""
+        mask = np.asarray(values[0])
         mask = mask[0] if mask.ndim == 3 and len(mask) == 1 else mask
         if mask.ndim != 2 or not mask.size:
             raise ValueError(f"it is {list(mask.shape)}")
         if (mask != (numbers := mask.astype(np.uint8))).any():
             raise ValueError(f"it holds {mask[mask != numbers][0]}")
         return cls(np.ascontiguousarray(numbers))
+
+    @classmethod
+    def of_item(cls, item: Mapping[str, Any]) -> Self:
+        """It may name a file, which EXIF turns as it does a layout's."""
+        if not isinstance(given := item["mask"], str | os.PathLike):
+            return cls.parse(given)
+        own = picture = read_header(file := str(Path(given).expanduser()))
+        if isinstance(item["image"], str | os.PathLike):
+            picture = read_header(str(Path(item["image"]).expanduser()))
+        return cls.parse(upright(decode_mask(file).pixels, mask_orientation(picture, own) or 1))
 
     @classmethod
     def of(cls, record: Any, cache: PixelCache | None) -> Self:

@@ -1,6 +1,6 @@
 """What every kind of label says about itself, so that transforms need not know any."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import MISSING, fields
 from functools import cache
 from typing import Any, ClassVar, Self
@@ -68,6 +68,11 @@ class Target:
         if any(value is None for value in values):
             raise ValueError("it is None")
         return cls(*arrays)
+
+    @classmethod
+    def of_item(cls, item: Mapping[str, Any]) -> Self:
+        """From an item of the user's dataset."""
+        return cls.parse(*[item[key] for key in cls.names()])
 
     @classmethod
     def of(cls, record: Any, cache: PixelCache | None) -> Self:

@@ -37,6 +37,7 @@ Whole = Annotated[int, _NUMBER]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False), _NUMBER]
 NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False), _NUMBER]
 Probability = Annotated[float, Field(ge=0, le=1), _NUMBER]
+Overlap = Annotated[float, Field(ge=0, lt=1), _NUMBER]
 Portion = Annotated[float, Field(gt=0, le=1), _NUMBER]
 Count = Annotated[int, Field(ge=1), _NUMBER]
 

@@ -121,7 +121,10 @@ class Rot90:
     def __call__(self, view: View, rng: Generator) -> View:
         if rng.random() >= self.p:
             return view
-        for _ in range(1 + int(3 * rng.random())):
+        quarters = 1 + int(3 * rng.random())
+        if view.size == view.context.size and view.height != view.width:
+            quarters = 2  # on its side, it would have to shrink to fit the stage again
+        for _ in range(quarters):
             view = view.then(
                 Affine(0.0, 1.0, 0.0, -1.0, 0.0, view.width), (view.width, view.height)
             )

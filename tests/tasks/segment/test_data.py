@@ -177,3 +177,33 @@ def test_outlines_open_as_masks_when_the_task_asks(real_data):
     assert fl.open_source(real_data / "coco")[0].mask is None
     source = fl.open_source(real_data / "coco", task="segment")
     assert (source.classes[0], source[0].mask.shape) == ("background", source[0].image.shape[:2])
+
+
+class Turned:
+    """Its one photo is stored upside down, and so is the mask, which has no EXIF."""
+
+    classes = NAMES
+
+    def __init__(self, folder):
+        self._files = {"image": f"{folder}/a.png", "mask": f"{folder}/a_mask.png"}
+        (exif := Image.Exif())[0x0112] = 3
+        Image.fromarray(COLOURS[blocks(0)]).save(self._files["image"], exif=exif)
+        Image.fromarray(blocks(0)).save(self._files["mask"])
+
+    def __len__(self):
+        return 1
+
+    def __getitem__(self, index):
+        return self._files
+
+
+def test_exif_turns_a_datasets_mask_file_with_its_image(tmp_path):
+    source = {"dataset": f"{__name__}:Turned", "args": {"folder": str(tmp_path)}}
+    batch = fl.Loader(plan_of(source, size=(96, 128)), workers=0).batch(0)
+    assert_matches(batch.images[0], batch.masks[0])
+    np.testing.assert_array_equal(batch.masks[0], blocks(0)[::-1, ::-1])
+
+
+def test_a_turn_never_shrinks_a_crop_that_is_not_square(sources):
+    loader = fl.Loader(plan_of(sources, ["random_crop", "rot90"], size=(32, 64)), workers=0)
+    assert all((loader.batch(step).masks != 255).all() for step in range(4))

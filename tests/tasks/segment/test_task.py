@@ -93,6 +93,10 @@ def test_windows_are_at_the_scale_of_training_and_the_plan_keeps_them(data, tmp_
         (96, 128),
         (96, 160),
     ]
+    changed = fl.Plan.load(tmp_path / "plan.yaml", ["val_window.overlap=0.1"])
+    assert fl.Loader(changed, split="val").batch(0).window.overlap == 0.1
+    with pytest.raises(fl.FeedlineError, match="say at which `short_side`"):
+        plan_of(data, [{"random_crop": {"scale": 0.25}}], val_window={})
     with pytest.raises(fl.FeedlineError, match="val_window: this task cannot"):
         plan_of(data, task="classify", val_window={})
 
@@ -205,3 +209,16 @@ def test_init_check_and_show_need_no_hand_written_plan(real_data, tmp_path):
     assert len(report["sources"][0]["classes"]) == 5
     assert 0.001 < report["sources"][0]["ignored"] < 0.05
     assert feedline("show", plan, "--split=val", "--out", tmp_path / "val.png").status == 0
+
+
+def test_other_data_keeps_its_own_names_and_otherwise_takes_the_plans(tmp_path):
+    values = dict(zip(NAMES, (2, 1, 0), strict=True))
+    own, named = write_pairs(tmp_path / "own", names=NAMES[::-1]), write_pairs(tmp_path / "named")
+    bare = write_pairs(tmp_path / "bare", names=NAMES[::-1])
+    (bare / "classes.txt").unlink()
+    model = {"name": BY_COLOUR["name"]}
+    plan = plan_of({"path": own, "classes": values}, model=model, stages={"steps": 1, "size": 96})
+    fl.train(plan, tmp_path / "run", workers=0)
+    for data in (own, named, bare):
+        outcome = feedline("eval", tmp_path / "run", "--data", data, "--json", "--workers=0")
+        assert outcome.lines[0]["miou"] > 0.95

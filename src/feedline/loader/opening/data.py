@@ -1,5 +1,6 @@
 """Opening a plan's sources: their splits, classes and holdouts."""
 
+import logging
 import os
 import time
 from collections.abc import Iterator, Sequence
@@ -22,6 +23,8 @@ from feedline.sources.subset import SourceSubset
 from feedline.sources.user_dataset import UserDataset
 from feedline.system.seeding import own_generators, seed_globals
 from feedline.system.usercode import require_callable, resolve
+
+log = logging.getLogger("feedline")
 
 
 @dataclass
@@ -95,15 +98,26 @@ def open_data(plan: Plan) -> Data:
 def open_for_validation(plan: Plan, keys: SourceKeys, classes: list[str]) -> Data:
     """One other source, under a trained model's `classes`. The plan's own data is not needed."""
     renames = {old: new for source in plan.train for old, new in source.rename.items()}
-    keys = keys.model_copy(update={"rename": renames})
+    done, sources = resolved(plan), [*(plan.val or []), *plan.train]
+    own = next((source.options for source in sources if source.path == keys.path), {})
+    keys = keys.model_copy(update={"rename": renames, **own})
+
+    def opened(keys: SourceKeys) -> Data:
+        return Data(classes, val=[_subset(keys.title, _open(keys, "val", done), keys, classes)])
+
     with at(str(keys.path)):
-        # Other masks need to be told their classes as much as the plan's own did.
-        mapping = next((source.classes for source in plan.train if source.classes), None)
-        if keys.path and mapping and "classes" in _layout(keys.path, keys, resolved(plan)).options:
-            keys = keys.model_copy(update={"classes": mapping})
-        return Data(
-            classes, val=[_subset(keys.title, _open(keys, "val", resolved(plan)), keys, classes)]
-        )
+        try:
+            return opened(keys)
+        except FeedlineError:  # masks that do not name their classes need the plan's mapping
+            mapping = next((source.classes for source in sources if source.classes), None)
+            if (
+                own
+                or not (keys.path and mapping)
+                or "classes" not in _layout(keys.path, keys, done).options
+            ):
+                raise
+        log.info("The masks of %s are read with the plan's `classes`.", keys.path)
+        return opened(keys.model_copy(update={"classes": mapping}))
 
 
 def _check_paths(plan: Plan, done: Resolved) -> None:

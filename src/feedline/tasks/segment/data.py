@@ -52,8 +52,13 @@ class SegmentRecipe(ImageRecipe):
         return self
 
     def windows(self, settings: dict[str, Any], trained: Sequence[Transform]) -> Any:
-        sides = (each.short_side for each in trained if isinstance(each, RandomCrop))
-        return {"windows": settings | {"short_side": settings["short_side"] or next(sides, None)}}
+        crop = next((each for each in trained if isinstance(each, RandomCrop)), RandomCrop())
+        if not (settings["short_side"] or crop.scale[0] <= 1 <= crop.scale[1]):
+            raise FeedlineError(
+                f"training scales pictures by {list(crop.scale)}, so say at which `short_side` "
+                "they are to be validated."
+            )
+        return {"windows": settings | {"short_side": settings["short_side"] or crop.short_side}}
 
     def keeps_size(self, transforms: Sequence[Transform], training: bool) -> bool:
         places = [at for at, each in enumerate(transforms) if isinstance(each, Windows)]

@@ -24,7 +24,7 @@ def overlay(picture: Image.Image, mask: NDArray[np.uint8], classes: Sequence[str
     """Tint each class, edge it and name it in a corner. Gives the classes' shares, as a caption."""
     shares = class_shares(mask, classes)
     mask = np.asarray(Image.fromarray(mask).resize(picture.size, Image.Resampling.NEAREST))
-    pixels, colours, kernel = np.array(picture), _COLOURS[mask], np.ones((2, 2), np.uint8)
+    pixels, colours, kernel = np.array(picture), _COLOURS[mask], np.ones((3, 3), np.uint8)
     tinted = cv2.addWeighted(pixels, 1 - OPACITY, colours, OPACITY, 0)
     edges = cv2.morphologyEx(mask, cv2.MORPH_GRADIENT, kernel) > 0
     tinted[edges] = colours[edges]

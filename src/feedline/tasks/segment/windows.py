@@ -4,11 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import product
 from math import ceil
-from typing import Annotated
 
 import torch
 from numpy.random import Generator
-from pydantic import Field
 from torch import Tensor
 from torch.nn import functional
 
@@ -16,7 +14,7 @@ from feedline.geometry.affine import Affine, Size, bounds
 from feedline.geometry.tile import GREY
 from feedline.geometry.view import View
 from feedline.targets.target import Target
-from feedline.transforms.settings import Count, Probability
+from feedline.transforms.settings import Count, Overlap
 
 PIXELS_AT_ONCE = 1 << 21  #: in the windows of one forward pass
 
@@ -31,7 +29,7 @@ class Window(Target):
 class Windows:
     """What `val_window` comes to: the picture stays whole, with its short side at `short_side`."""
 
-    overlap: Annotated[Probability, Field(lt=1)] = 0.25
+    overlap: Overlap = 0.25
     short_side: Count | None = None
 
     def __call__(self, view: View, rng: Generator) -> View:

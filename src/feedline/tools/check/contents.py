@@ -108,7 +108,7 @@ def tiny_boxes(splits: Sequence[Split], size: Size) -> Iterator[Finding]:
     ]
     if sides and (share := np.mean(np.concatenate(sides) < TINY_SIDE)) > TINY_SHARE:
         message = (
-            f"At {size[1]} × {size[0]}, {share:.0%} of the boxes are under {TINY_SIDE} pixels "
+            f"At {size[0]} × {size[1]}, {share:.0%} of the boxes are under {TINY_SIDE} pixels "
             "across; raise `size`."
         )
         yield Finding("warning", "sizes too small for the boxes", message)

@@ -303,3 +303,58 @@ def test_dubai_reads_by_colour_through_links(real_data, tmp_path):
     for record in source:
         stored = Image.open(record.stored_mask.file).convert("RGB")
         assert np.array_equal(colours[record.mask], stored)
+
+
+def with_speck(value):
+    mask = (LABELS == 1) * np.uint8(255)
+    mask[0, 0] = value
+    return mask
+
+
+@pytest.mark.parametrize("mask", [np.uint8([0, 128, 255])[LABELS], with_speck(254), with_speck(1)])
+def test_white_that_may_be_a_class_is_never_ignored_unasked(tmp_path, mask):
+    with pytest.raises(FeedlineError, match=r"(?s)must say which class.*255: 255|'255': 255"):
+        as_masks(pairs(tmp_path, saved(mask)))
+
+
+@pytest.mark.parametrize("names", [["road"], ["road", "background"], ["background", "road"]])
+def test_the_white_of_a_binary_mask_is_what_is_not_called_background(tmp_path, names):
+    source = as_masks(pairs(tmp_path, saved(with_speck(0))), classes=names)
+    assert source.classes == ["background", "road"]
+    with pytest.raises(FeedlineError, match="black and white, but `classes` names 3"):
+        as_masks(tmp_path, classes=["a", "b", "c"])
+
+
+def test_folders_that_end_in_annot_keep_every_split(tmp_path):
+    splits = ("train", "val", "test")
+    write(tmp_path, {f"{s}{end}/{s}.png": MASK for s in splits for end in ("", "annot")})
+    assert [as_masks(tmp_path, split).ids[0] for split in splits] == [
+        f"{s}/{s}.png" for s in splits
+    ]
+
+
+def test_a_table_of_values_is_not_one_of_numbered_images(tmp_path):
+    pairs(tmp_path, MASK, MASK, more={"classes.csv": "value,name\n0,sky\n1,sea\n2,boat\n"})
+    assert open_source(tmp_path).classes == ["sky", "sea", "boat"]
+
+
+@pytest.mark.parametrize(
+    "folders", [("photo/{}.jpg", "label/{}.jpg"), ("face/{}.jpg", "mask/{}.png")]
+)
+def test_classes_that_are_called_like_images_and_masks_stay_classes(tmp_path, folders):
+    noise = np.random.default_rng(0).integers(0, 256, (50, 100, 3), np.uint8)
+    forms = {name: "PNG" if name.endswith("png") else "JPEG" for name in folders}
+    write(
+        tmp_path,
+        {name.format(n): saved(noise, format=forms[name]) for name in folders for n in "01"},
+    )
+    assert open_source(tmp_path).kind == "labels"
+
+
+def test_a_second_kind_of_mask_in_a_folder_of_its_own_is_not_passed_over(tmp_path):
+    names = ("images/{}.png", "mask/{}_mask.png", "1st_manual/{}_manual1.png")
+    write(tmp_path, {name.format(n): MASK for name in names for n in (21, 22)})
+    with pytest.raises(FeedlineError, match=r"several kinds.*1st_manual"):
+        as_masks(tmp_path)
+    source = as_masks(tmp_path, masks=tmp_path / "1st_manual")
+    assert source[0].stored_mask.file.endswith("21_manual1.png")

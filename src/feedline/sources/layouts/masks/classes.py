@@ -73,6 +73,13 @@ def why_unclear(found: Survey) -> str | None:
     strays = found.strays()
     if len(strays) > _SMOOTHED and len(strays) > 4 * (len(found.pixels) - len(strays)):
         return "have smoothed edges"
+    greys = {value: n for (value, colour), n in found.pixels.items() if colour == value * GREY}
+    if IGNORE in greys and len(greys) == len(found.pixels) > 2:  # white may be meant as a class
+        rest = sorted(greys.keys() - {0, IGNORE})
+        if rest[0] >= 32 and 8 * len(rest) < rest[-1]:
+            return "have greys that are spread out up to white, and so are hardly class numbers"
+        if 10 * sum(map(greys.__getitem__, rest)) < min(greys.get(0, 0), greys[IGNORE]):
+            return "are black and white but for a few pixels"
     return None
 
 
@@ -80,6 +87,11 @@ def found_classes(found: Survey, names: list[Name], origin: Path | str | None) -
     """The classes of masks whose values are class numbers. `origin` gave the `names`."""
     if found.is_binary():
         two = [row.name for row in sorted(names, key=lambda row: row.value or row.colour or 0)]
+        if len(two) > 2 and origin == "`classes`":
+            raise FeedlineError(f"The masks are black and white, but `classes` names {len(two)}.")
+        if all(row.value is None and row.colour is None for row in names):
+            two = ["background", *two] if len(two) == 1 else two
+            two.sort(key=lambda name: name.lower() != "background")
         two = two if len(two) == len(set(two)) == 2 else ["background", "foreground"]
         return Classes(two, [], [(0, 0), (WHITE, 1)], binary=True)
     used = {value for value, _ in found.pixels} - {IGNORE}

@@ -4,6 +4,7 @@ import contextlib
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +12,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feedline.errors import BadRecordError, FeedlineError
-from feedline.media.class_mask import IGNORE, ClassMap, MaskFile
+from feedline.media.class_mask import IGNORE, ClassMap, MaskFile, mask_orientation
 from feedline.media.image import read_header
 from feedline.sources.files.finder import spread
-from feedline.sources.files.listing import SPLITS, absolute, glance, split_in, subfolders
+from feedline.sources.files.listing import (
+    SPLITS,
+    about_images,
+    absolute,
+    glance,
+    split_in,
+    subfolders,
+)
 from feedline.sources.files.text import MAX_TABLE_BYTES, read_lines
 from feedline.sources.indexing.index import Index, Watch, stored_index
 from feedline.sources.indexing.packed import PackedLayout, pack, record_id
@@ -115,6 +123,7 @@ class MaskFiles(PackedLayout):
             pairing(path).facts["plain"]
             and not any(clips)
             and not any(glance(path, VIDEO_SUFFIXES))
+            and not _are_photos(pairing(path))
         )
 
     @classmethod
@@ -256,6 +265,16 @@ class _Pairs:
         return pack(self.root, images, [], notes, **columns)
 
 
+def _are_photos(found: Index) -> bool:
+    """Classes called photo and label, or face and mask, may number their files alike."""
+    both = zip(found.strings("images"), found.strings("masks"), strict=True)
+    pairs = [(Path(image), Path(mask)) for image, mask in islice(filter(all, both), 3)]
+    if any(a.parent == b.parent or about_images("/".join(a.parts[-3:-1])) for a, b in pairs):
+        return False
+    held = survey([str(mask) for _, mask in pairs])
+    return held.lossy or len(held.pixels.keys() - held.solid) > 1000
+
+
 def _listed(
     file: Path, pairs: list[tuple[str, str]], root: Path, notes: list[Note]
 ) -> list[tuple[str, str]]:
@@ -282,25 +301,15 @@ def _listed(
 
 
 def _orientation(image: str, mask: str, watch: Watch, notes: list[Note]) -> int | None:
-    """What makes the mask upright; None if it does not have its image's shape.
-
-    A mask without an orientation takes its image's, unless its shape shows that it is upright.
-    """
     watch(image)
     watch(mask)
     try:
         picture, own = read_header(image), read_header(mask)
     except BadRecordError:  # raised again when the record is read
         return 1
+    if orientation := mask_orientation(picture, own):
+        return orientation
     height, width = picture.size
-
-    def misfit(orientation: int) -> int:
-        mask_height, mask_width = own._replace(orientation=orientation).size
-        return abs(mask_height * width - mask_width * height)
-
-    best = min((own.orientation,) if own.orientation > 1 else (picture.orientation, 1), key=misfit)
-    if misfit(best) < max(height, width, *own.size):  # as much as rounding a side explains
-        return best
     detail = f"{width} × {height}, its mask {own.size[1]} × {own.size[0]}"
     notes.append(Note("images whose mask has another shape left out", image, detail=detail))
     return None

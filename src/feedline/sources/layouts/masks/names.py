@@ -37,6 +37,11 @@ class Name(NamedTuple):
     colour: int | None = None  #: 0xRRGGBB
 
 
+def names_classes(file: Path) -> bool:
+    """Whether it is called like a file of names, and not like one with a row for each image."""
+    return bool(_FILE.fullmatch(stem := file.stem.lower())) and stem not in ("labels", "_classes")
+
+
 def find_names(folders: Iterable[Path]) -> tuple[Path | None, list[Name]]:
     """The first file of class names in these folders, and its rows."""
     for folder in folders:

@@ -29,7 +29,7 @@ _MASK += r"|segs?|segmentation(s|[-_ ]?class)?|trimaps?|targets?"
 _IMAGE = "|".join(
     [*IMAGE_FOLDERS, r"left[-_ ]?img8bit|jpeg[-_ ]images|inputs?|rgb|photos?|frames?"]
 )
-_MASK_WORD = re.compile(rf"(?<![a-z])({_MASK})(?![a-z])|(?<=train|.test|..val)annot")
+_MASK_WORD = re.compile(rf"(?<![a-z])({_MASK})(?![a-z])|((?<=train)|(?<=test)|(?<=val))annot")
 _IMAGE_WORD = re.compile(rf"(?<![a-z])({_IMAGE})(?![a-z])")
 _MASK_NAME = re.compile(rf"[-_. \d]({_MASK})([-_. ][a-z_]+|[-_. ]?\d)?$|^({_MASK})[-_. ]?\d+$")
 _PREFIX = re.compile(rf"^({_MASK}|{_IMAGE})[-_. ]?(?=\d)", re.IGNORECASE)
@@ -202,6 +202,17 @@ def _scan(root: Path, image_top: Path | None, mask_top: Path | None, watch: Watc
     try:
         if not (pairs := _match(images, masks, _without_roles)):
             pairs, plain = _match(images, masks, split_in), False
+        rivals = [
+            f
+            for f in images
+            if f not in pairs and _is_role(f"{f.stem} {f.folder.rpartition('/')[2]}")
+        ]
+        if pairs and not mask_top and len(_match(list(pairs), rivals, split_in)) == len(pairs):
+            folders = (os.path.dirname(f.path) for f in (*pairs.values(), *rivals))  # noqa: PTH120
+            raise FeedlineError(
+                f"its masks come in several kinds, in {listing(dict.fromkeys(folders), 4)}. Name "
+                "the right folder with `masks`."
+            )
     except FeedlineError as error:
         facts = {"doubt": f"{root}: {error}", "plain": False, "folders": [], "watched": []}
         return Index(facts, images=[], masks=[])

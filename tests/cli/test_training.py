@@ -212,3 +212,14 @@ def test_training_on_data_writes_nothing_into_a_folder_that_it_refuses(feedline,
     status, _, error = feedline("train", plan.with_name("colours"), "--out", tmp_path)
     assert (status, "another folder" in error) == (2, True)
     assert [file.name for file in tmp_path.iterdir()] == ["metrics.jsonl"]
+
+
+@pytest.mark.parametrize("earlier", [None, "task: classify\ntrain: other\nstages: {epochs: 1}\n"])
+def test_a_refused_overwrite_leaves_the_run_its_plan(feedline, plan, run, tmp_path, earlier):
+    file = shutil.copytree(run, tmp_path / "copy") / "init.yaml"
+    if earlier:
+        file.write_text(earlier)
+    arguments = "--out", file.parent, "--overwrite", "--set=nope=1"
+    status, _, error = feedline("train", plan.with_name("colours"), *arguments)
+    assert (status, "nope" in error) == (2, True)
+    assert (file.read_text() if file.exists() else None) == earlier

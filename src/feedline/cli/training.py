@@ -53,17 +53,17 @@ def train(
     if is_run(given := plan.expanduser()) and (given / PLAN).is_file():
         plan, out = given / PLAN, out or given
     out = (out or Path("runs", plan.resolve().stem)).expanduser()
-    loaded = load_plan(plan_for(plan, out, device, overwrite), overrides)
     try:
-        figures = run.train(
-            loaded,
-            out,
-            workers=workers,
-            cache=cache,
-            device=device,
-            overwrite=overwrite,
-            timeout=timeout,
-        )
+        with plan_for(plan, out, device, overwrite) as file:
+            figures = run.train(
+                load_plan(file, overrides),
+                out,
+                workers=workers,
+                cache=cache,
+                device=device,
+                overwrite=overwrite,
+                timeout=timeout,
+            )
     except torch.OutOfMemoryError as error:
         raise FeedlineError(
             f"{error}\nAdd `--set micro_batch=N` to send only N samples through the model at once; "

@@ -20,9 +20,7 @@ class FileSizes:
     def __init__(self, subset: SourceSubset, passes: Passes) -> None:
         self._subset, self._passes = subset, passes
         self.records = [passes.at(position)[0] for position in range(min(SAMPLED, len(subset)))]
-        files = [subset.file(record) for record in self.records]
-        with ThreadPoolExecutor(THREADS) as pool:
-            self._sizes = list(pool.map(_size, files)) if any(files) else []
+        self._sizes = sizes_of([subset.file(record) for record in self.records])
 
     def marks(self, served: int) -> str:
         """Two hex digits for each file among the first `served` samples."""
@@ -44,6 +42,12 @@ class FileSizes:
         """One digest of all the sizes, which cannot tell which file changed. Reads the disk."""
         records = (self._passes.at(position)[0] for position in range(min(served, SAMPLED)))
         return f"{key_of(*(_size(self._subset.file(record)) or 0 for record in records)):016x}"
+
+
+def sizes_of(files: list[str | None]) -> list[int | None]:
+    """None for what is not a file, and nothing if no record has one."""
+    with ThreadPoolExecutor(THREADS) as pool:
+        return list(pool.map(_size, files)) if any(files) else []
 
 
 def _size(file: str | None) -> int | None:

@@ -7,6 +7,7 @@ from typing import Any
 import yaml
 
 from feedline.errors import FeedlineError
+from feedline.system.waiting import naming
 
 MAX_BYTES = 1_000_000
 MAX_VALUES = 1_000_000  # once aliases are expanded
@@ -41,9 +42,12 @@ _Dumper.add_implicit_resolver(
 
 
 def read_yaml(path: Path) -> Any:
+    def read(file: str) -> bytes:
+        with open(file, "rb") as stream:
+            return stream.read(MAX_BYTES + 1)
+
     try:
-        with path.open("rb") as stream:
-            data = stream.read(MAX_BYTES + 1)
+        data = naming(read, str(path))
     except OSError as error:
         raise FeedlineError(f"{path} cannot be read: {error.strerror}.") from error
     if len(data) > MAX_BYTES:

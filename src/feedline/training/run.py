@@ -69,7 +69,12 @@ def train(
         trainer = Trainer(
             model, loader, val, out=out, overwrite=overwrite, device=group.device, callback=callback
         )
-        figures = trainer.fit()
+        try:
+            figures = trainer.fit()
+        except Exception:
+            if overwrite and folder and group.rank == 0 and checkpoint_files(folder):
+                log.warning("To go on from this run's last checkpoint, leave out --overwrite.")
+            raise
         if group.rank == 0 and (leak := leak_message(builder.data)):  # again, where people look
             log.warning("%s", leak)
         return figures

@@ -102,6 +102,7 @@ class Trainer:
         self._group, self._task, self._keys = group, task, settled
         self._loader, self._val, self._val_every = loader, val, keys.get("val_every")
         self._given_epochs = self._epochs = epochs or self._cursor.epochs
+        self._overwrote = overwrite
         self._transfer, self._stop = Transfer(group.device), StopRequest()
         self._fetcher = Fetcher(group, self._stop, read_timeout(loader, val))
         with showing_the_log(), self._checkpointer.locked(overwrite):
@@ -283,8 +284,9 @@ class Trainer:
             checkpointer.save_models(self._state)
         if checkpointer.path:
             self._log.say(
-                "Stopped at step %s. Run the same command to go on%s.",
+                "Stopped at step %s. Run the same command%s to go on%s.",
                 f"{cursor.step:,}",
+                " without --overwrite" if self._overwrote else "",
                 " from the start of this epoch" if lost and not cursor.between_epochs else "",
             )
         with contextlib.suppress(Halt):

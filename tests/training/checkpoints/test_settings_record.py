@@ -4,8 +4,10 @@ import shutil
 
 import pytest
 import torch
+from PIL import Image
 
 import feedline as fl
+from feedline.training.checkpoints.settings_record import changes
 from tests.training import parts
 from tests.training.parts import assert_identical, lines, train, weights
 
@@ -108,3 +110,48 @@ def test_overwriting_loses_nothing_to_a_mistake(colours, finished, tmp_path):
     (run / "checkpoints/.feedline").unlink()
     with pytest.raises(fl.FeedlineError, match="is not a run's folder"):
         overwrite(keys, run)
+
+
+def test_a_last_validation_that_failed_may_be_put_right(colours, finished, tmp_path):
+    keys = parts.plan_keys(colours, val_every=99)
+    with pytest.raises(fl.FeedlineError, match="acc"):
+        train(keys | {"monitor": "acc"}, tmp_path)
+    with pytest.raises(fl.FeedlineError, match=r"is finished.*clip_grad was unset"):
+        train(keys | {"clip_grad": 1}, tmp_path)
+    assert train(keys | {"monitor": "accuracy", "micro_batch": 2}, tmp_path)["samples"] == 9
+    assert_identical(weights(tmp_path), weights(finished))
+
+
+def test_other_validation_pictures_under_the_same_names_are_refused(colours, finished, tmp_path):
+    run, other = shutil.copytree(finished, tmp_path / "r"), shutil.copytree(colours, tmp_path / "o")
+    for file in other.glob("val/*/*"):
+        Image.new("RGB", (99, 99)).save(file)
+    with pytest.raises(fl.FeedlineError, match="the validation files have changed"):
+        train(parts.plan_keys(other), run)
+
+
+def test_masks_may_move_with_their_data_but_not_be_others(tmp_path):
+    def places(path, masks=None):
+        return {"train.0.path": f"{tmp_path}/{path}"} | (
+            {"train.0.masks": f"{tmp_path}/{masks}"} if masks else {}
+        )
+
+    (tmp_path / "a/masks").mkdir(parents=True)
+    assert not changes(places("a/clips", "a/masks"), places("b/clips", "b/masks"))
+    assert not changes(places("a/clips", "gone/masks"), places("a/clips", "b/masks"))
+    for before in (places("a/clips"), places("a/clips", "a/masks")):
+        assert list(changes(before, places("a/clips", "b/masks"))) == ["train.0.masks"]
+
+
+def test_code_may_be_copied_but_not_be_other_code(tmp_path):
+    for folder, text in {"a": "relu", "copy": "relu", "other": "tanh"}.items():
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "net.py").write_text(text)
+    a, copy, other = ({"model.name": "net:Net", "code": str(f)} for f in sorted(tmp_path.iterdir()))
+    assert (list(changes(a, copy)), list(changes(a, other))) == ([], ["code"])
+
+
+def test_a_run_that_overwrote_says_how_to_go_on_without_deleting_itself(colours, tmp_path, caplog):
+    with pytest.raises(fl.FeedlineError, match="acc"):
+        overwrite(parts.plan_keys(colours, monitor="acc"), tmp_path)
+    assert "leave out --overwrite" in caplog.text

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from feedline.errors import FeedlineError
 from feedline.sources.indexing.index import Watch
+from feedline.system.waiting import naming
 
 IMAGE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff", ".gif"),
@@ -139,7 +140,7 @@ def _identity(path: str) -> tuple[int, int]:
 def entries(path: str) -> Iterator[os.DirEntry[str]]:
     """What a folder holds, without hidden files and what systems leave behind."""
     try:
-        with os.scandir(path) as found:
+        with naming(os.scandir, path) as found:
             yield from (e for e in found if e.name[0] != "." and e.name not in _CLUTTER)
     except OSError as error:
         raise FeedlineError(f"{path} cannot be listed: {error.strerror}.") from error

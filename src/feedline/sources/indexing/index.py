@@ -27,6 +27,7 @@ from feedline.order.hashing import key_of
 from feedline.sources.indexing.string_column import StringColumn
 from feedline.system.locks import Lock, waiting
 from feedline.system.machine import cache_folder
+from feedline.system.waiting import naming
 
 log = logging.getLogger("feedline")
 
@@ -193,7 +194,7 @@ def _remove_partials(folder: Path) -> None:
 
 def _stamp(path: str) -> tuple[int, int, int]:
     try:
-        stat = os.stat(path)
+        stat = naming(os.stat, path)
     except (OSError, ValueError):  # the second for a name that no file can have
         return (-1, 0, 0)
     return (stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)

@@ -1,8 +1,9 @@
 """From datasets to a plan that trains well as it stands."""
 
+import contextlib
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from feedline.errors import FeedlineError
@@ -33,32 +34,59 @@ def write_plan(
     out = out.expanduser()
     if os.path.lexists(out):
         raise FeedlineError(f"{out} exists already; name another file with --out, or remove it.")
-    _save(_draft(paths, out, task, device, pretrained), out)
+    _save(_draft(paths, out, task, device, pretrained).encode(), out)
 
 
-def plan_for(given: Path, run: Path, device: str | None = None, overwrite: bool = False) -> Path:
-    """`given` if it is a plan. For data, the plan in the run's folder, which is written once."""
-    if not is_data(given):
-        return given
+@contextlib.contextmanager
+def plan_for(
+    given: Path, run: Path, device: str | None = None, overwrite: bool = False
+) -> Iterator[Path]:
+    """`given` if it is a plan. For data, the plan in the run's folder, which is written once.
+
+    If the work within fails and has not replaced the folder's run, that run gets its plan back.
+    """
     file = run.expanduser() / RUN_PLAN
+    if found := _plan_of(given, file, overwrite) if is_data(given) else given:
+        yield found
+        return
+    require_ours(file.parent, overwrite)
+    earlier, saved = file.read_bytes() if file.exists() else None, _saves(file.parent)
+    _save(_draft([given], file, None, device, pretrained=True).encode(), file)
+    log.info("The plan is %s.", file)
+    try:
+        yield file
+    except BaseException:
+        if saved and saved == _saves(file.parent):
+            if earlier is None:
+                file.unlink(missing_ok=True)
+            else:
+                _save(earlier, file)
+        raise
+
+
+def _plan_of(data: Path, file: Path, overwrite: bool) -> Path | None:
+    """The plan of the run that is in `file`'s folder, if that run is to go on."""
     is_others = not file.exists() and checkpoint_files(file.parent)  # begun from a plan
     if (earlier := file.with_name(PLAN) if is_others else file).exists():
         sources = [source.path and source.path.resolve() for source in Plan.load(earlier).train]
-        if given.expanduser().resolve() in sources and not (overwrite and is_others):
+        if data.expanduser().resolve() in sources and not (overwrite and is_others):
             return earlier
         if not overwrite:
-            raise FeedlineError(f"{run} is a run on other data; name another folder with --out.")
-    require_ours(file.parent, overwrite)
-    _save(_draft([given], file, None, device, pretrained=True), file)
-    log.info("The plan is %s.", file)
-    return file
+            raise FeedlineError(
+                f"{file.parent} is a run on other data; name another folder with --out."
+            )
+    return None
 
 
-def _save(text: str, file: Path) -> None:
+def _saves(run: Path) -> dict[Path, int]:
+    return {file: file.stat().st_mtime_ns for file in checkpoint_files(run)}
+
+
+def _save(text: bytes, file: Path) -> None:
     with writing(file):
         file.parent.mkdir(parents=True, exist_ok=True)
     with replacing(file, shared=True) as stream:  # ranks may all get here, with the same text
-        stream.write(text.encode())
+        stream.write(text)
 
 
 def _draft(

@@ -20,7 +20,13 @@ from feedline.plan.training import TrainingKeys
 from feedline.report.page import Report
 from feedline.report.run_files import PLAN
 from feedline.training.checkpoints.run_folder import LogEnd, RunFolder
-from feedline.training.checkpoints.settings_record import changes, settings_in, settings_of
+from feedline.training.checkpoints.settings_record import (
+    changes,
+    settings_in,
+    settings_of,
+    spares_weights,
+    validation_sizes,
+)
 from feedline.training.checkpoints.snapshot import is_finite
 from feedline.training.checkpoints.state import State
 from feedline.training.ranks.group import Group
@@ -48,6 +54,8 @@ class Checkpointer:
         self._report = Report(self.folder.path, builder) if self.folder else None
         self._group, self._builder = group, builder
         self._settings = settings_of(builder.plan if builder else None, keys) if self.path else {}
+        if self.path and builder:
+            self._settings |= validation_sizes(builder.data.val)
         self._changes: dict[str, str] = {}  # since the checkpoint that was resumed
         self._resumed: LogEnd | None = None
         self._has_begun = False
@@ -87,9 +95,10 @@ class Checkpointer:
 
     def require_unchanged(self, state: State) -> None:
         """For a run with no step left, whose figures would pass for those of the new settings."""
-        # One that was stopped may be cut down to the steps it has, and so be validated and ended.
-        lengths = (".epochs", ".steps") if state.epoch_is_unclosed else ()
-        if found := [text for key, text in self._changes.items() if not key.endswith(lengths)]:
+        waits = state.epoch_is_unclosed  # for its last validation, which will give new figures
+        if found := [
+            text for key, text in self._changes.items() if not (waits and spares_weights(key))
+        ]:
             raise self._refusal(
                 f"is finished, so nothing would be trained, but {'; '.join(found[:8])}. To train "
                 "with that,"

@@ -246,3 +246,9 @@ KEYS = st.sampled_from(["train", "val", "names", "nc", "path", "kpt_shape", "1"]
 )
 def test_any_data_yaml_is_read_or_refused(config):
     check_reads_or_refuses({"data.yaml": config, **PAIR}, "yolo")
+
+
+def test_a_data_yaml_that_links_to_nothing_is_not_passed_over(tmp_path):
+    write(tmp_path, PAIR).joinpath("data.yaml").symlink_to("gone")
+    with pytest.raises(FeedlineError, match=r"data.yaml is not a file"):
+        open_source(tmp_path)

@@ -1,5 +1,6 @@
 """Where a YOLO dataset's splits are and what its classes are called, with or without data.yaml."""
 
+import os
 import re
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -32,6 +33,8 @@ class Config(NamedTuple):
 
 def find_yaml(path: Path) -> list[Path]:
     """The files that could be the data.yaml of the dataset at `path`."""
+    if os.path.lexists(named := path / "data.yaml") and not named.is_file():
+        raise FeedlineError(f"{named} is not a file, or is a link to one that is missing.")
     files = [path] if path.is_file() else files_in(path, (".yaml", ".yml"))[:64]
     usual = [file for file in files if file.stem.lower() == "data"]
     return usual or [file for file in files if _CLASS_KEYS.search(sample(file))]

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from feedline.errors import FeedlineError
 from feedline.media.files import read_bytes
 from feedline.sources.files.listing import IMAGE_SUFFIXES, entries
+from feedline.sources.files.text import sample
 from feedline.sources.indexing.index import Watch
 from feedline.sources.layouts.scenes.layout import Scene, Scenes
 from feedline.sources.layouts.scenes.tracks import ABSENT, NO_POSE, Lens, Track, inverted, is_pose
@@ -73,8 +74,7 @@ def _text_files(folder: Path) -> Iterator[Path]:
 
 
 def _lists_cameras(file: Path) -> bool:
-    with file.open(encoding="utf-8-sig", errors="replace") as stream:
-        start = stream.read(1024)
+    start = "\n".join(sample(file)[:1024].splitlines())
     return bool(_START.match(start)) and len(start.strip().partition("\n")[0].split()) == 1
 
 

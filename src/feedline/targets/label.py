@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feedline.geometry.affine import Rect, Size
+from feedline.media.cache import PixelCache
 from feedline.targets.target import Target
 
 
@@ -43,6 +44,10 @@ class Label(Target):
             return cls(operator.index(values[0]))
         except TypeError:
             raise ValueError(f"it has label {values[0]!r:.40}") from None
+
+    @classmethod
+    def of(cls, record: Any, cache: PixelCache | None) -> Self:
+        return cls(record.label)
 
     @classmethod
     def blank(cls) -> Self:

@@ -119,15 +119,12 @@ class ImageRecipe(Recipe):
         return _view(picture, targets, before.context)._replace(mosaic=before.mosaic)
 
     def render(self, view: View, rows: Rows) -> dict[str, NDArray[Any]]:
-        layers, size, matrix, window, recolours = view.tiles[0]
-        picture = layers[IMAGES].picture  # type: ignore[attr-defined]
-        is_plain = len(view.tiles) == 1 and not view.effects and not recolours
-        is_large = prod(size) > 4 * prod(view.size)
-        painted = {name: rows(name, *layer.form(view.size)) for name, layer in layers.items()}
-        for name, out in painted.items():
-            if name == IMAGES and is_plain and is_large and getattr(picture, "exact", False):
-                # At their full size, validation's photos would crowd training's out of the cache.
-                picture.paint_once(key_of(repr((matrix, window, view.size))), view.paint, out)
+        tile, painted = view.tiles[0], {}
+        for name, layer in tile.layers.items():
+            painted[name] = out = rows(name, *layer.form(view.size))
+            if name == IMAGES and _is_worth_keeping(view):
+                key = key_of(repr((tile.matrix, tile.window, view.size)))
+                layer.picture.paint_once(key, view.paint, out)  # type: ignore[attr-defined]
             else:
                 view.paint(out, name)
         return painted
@@ -183,10 +180,22 @@ def _check_targets(recipe: type[ImageRecipe]) -> None:
 
 def _view(picture: Picture, targets: dict[str, Any], context: Context) -> View:
     layers: dict[str, Any] = {IMAGES: PictureLayer(picture)}
-    for name in [name for name, each in targets.items() if isinstance(each, PixelTarget)]:
-        layer = targets.pop(name)
-        layers[layer.field or name] = layer
-    return View.of(picture.header.size, layers, targets, context)
+    others = {}
+    for name, target in targets.items():
+        if isinstance(target, PixelTarget):
+            layers[target.field or name] = target
+        else:
+            others[name] = target
+    return View.of(picture.header.size, layers, others, context)
+
+
+def _is_worth_keeping(view: View) -> bool:
+    """At their full size, validation's photos would crowd training's out of the cache."""
+    tile = view.tiles[0]
+    if not getattr(tile.layers[IMAGES].picture, "exact", False):  # type: ignore[attr-defined]
+        return False
+    is_plain = len(view.tiles) == 1 and not view.effects and not tile.recolours
+    return is_plain and prod(tile.size) > 4 * prod(view.size)
 
 
 def _labels(view: View, kinds: Sequence[type[Target]]) -> dict[str, Any]:

@@ -1,7 +1,8 @@
 """Masks of classes, stored as grey, palette or colour images."""
 
 from collections.abc import Sequence
-from functools import partial
+from functools import cached_property, partial
+from itertools import combinations
 from typing import Any, NamedTuple
 
 import cv2
@@ -88,6 +89,7 @@ class ClassMap:
         self._rgb = greys | self._colours
         self._grey = {c // GREY: k for c, k in self._rgb.items() if c % GREY == 0} | self._values
         self._grey_table = _table([self._grey.get(value, IGNORE) for value in range(256)])
+        self._index_table = _table([self._values.get(index, IGNORE) for index in range(256)])
         self._rgb_table = np.array([*self._rgb.items()], np.int32).tobytes()
         self.key = key_of("mask", repr((self._values, self._colours, binary)))
 
@@ -102,22 +104,28 @@ class ClassMap:
             return _by_runs(pixels, self._grey)
         table = self._grey_table
         if mask.palette is not None:
-            table = _table([self._values.get(index, IGNORE) for index in range(256)])
+            table = self._index_table.copy()
             for index, colour in enumerate(palette_colours(mask.palette)):
                 table[index] = self._colours.get(colour, table[index])
         return cv2.LUT(pixels, table)  # type: ignore[return-value]
 
+    @cached_property
+    def _is_too_close_for_jpeg(self) -> bool:
+        return any(
+            label != its and abs(channels(colour) - channels(other)).max() < JPEG_NOISE // 2
+            for (colour, label), (other, its) in combinations(self._rgb.items(), 2)
+        )
+
     def _nearest(self, rgb: NDArray[np.uint8], file: str) -> NDArray[np.uint8]:
         if self._binary:
             return (rgb[..., 1] > 127).view(np.uint8)
+        if self._is_too_close_for_jpeg:
+            raise BadRecordError(
+                file, "it is a JPEG, which cannot keep such close values apart; use PNG masks"
+            )
         labels = np.full(rgb.shape[:2], IGNORE, np.uint8)
         least = np.full(rgb.shape[:2], JPEG_NOISE + 1, np.uint8)
         for colour, label in self._rgb.items():
-            others = (channels(other) for other, its in self._rgb.items() if its != label)
-            if any(abs(other - channels(colour)).max() < JPEG_NOISE // 2 for other in others):
-                raise BadRecordError(
-                    file, "it is a JPEG, which cannot keep such close values apart; use PNG masks"
-                )
             apart = cv2.absdiff(rgb, np.array([*channels(colour), 0], np.float64))
             distance = np.maximum(np.maximum(apart[..., 0], apart[..., 1]), apart[..., 2])
             labels[distance < least] = label

@@ -55,7 +55,7 @@ class Checkpointer:
         self._group, self._builder = group, builder
         self._settings = settings_of(builder.plan if builder else None, keys) if self.path else {}
         if self.path and builder:
-            self._settings |= validation_sizes(builder.data.val)
+            self._settings |= group.on_first(lambda: validation_sizes(builder.data.val))
         self._changes: dict[str, str] = {}  # since the checkpoint that was resumed
         self._resumed: LogEnd | None = None
         self._has_begun = False

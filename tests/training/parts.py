@@ -148,3 +148,38 @@ def lines(run, kind=None):
 
 def checkpoint_steps(run):
     return sorted(int(file.stem[5:]) for file in run.glob("checkpoints/step-*.pt"))
+
+
+def is_red(images):
+    return (images[:, 0] - images[:, 1:].mean(1)).mean((1, 2)) > 0.2
+
+
+class Tuned(nn.Module):
+    """A backbone of numbered blocks, and a head.
+
+    With `gaps`, `spare` is never used, and `rare` only where a batch has a red picture.
+    """
+
+    def __init__(self, num_classes, norm=False, gaps=False):
+        super().__init__()
+        self.backbone = nn.Sequential(*build(6, norm=norm), nn.Tanh())
+        self.head = nn.Linear(6, num_classes)
+        self.spare, self.rare = (nn.Linear(6, num_classes) if gaps else None for _ in range(2))
+
+    def forward(self, images):
+        features, red = self.backbone(images), is_red(images)
+        if self.rare and red.any():
+            return self.head(features) + self.rare(features) * red[:, None]
+        return self.head(features)
+
+
+def thawing_keys(data, **args):
+    """3 steps each with a frozen backbone, with nothing frozen, and with a frozen head."""
+    stages = [
+        {"epochs": 1, "size": 12, "transforms": ["flip"], "freeze": "backbone"},
+        {"epochs": 1, "freeze": [], "lr": 0.05},
+        {"epochs": 1, "freeze": "head"},
+    ]
+    optimizer = {"name": "sgd", "lr": 0.1, "weight_decay": 0.1, "lr_scale": {"backbone": 0.5}}
+    model = {"name": f"{HERE}:Tuned", "args": args}
+    return plan_keys(data, task=f"{HERE}:Watched", stages=stages, optimizer=optimizer, model=model)

@@ -245,7 +245,7 @@ def _home(key: str) -> str | None:
         "a key under `schedule:`": ScheduleKeys.model_fields,
     }
     found = [home for home, keys in homes.items() if key in keys]
-    return found[0] if len(found) == 1 else None
+    return ", or ".join(reversed(found)) if len(found) <= 2 else None
 
 
 def resolved(plan: Plan) -> Resolved:

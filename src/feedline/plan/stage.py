@@ -13,8 +13,9 @@ from feedline.geometry.affine import Size
 from feedline.order.hashing import key_of
 from feedline.order.timeline import Length
 from feedline.plan.messages import refuse, shown
+from feedline.plan.training import LARGEST, Patterns
 from feedline.plan.values import Arguments, Keys, Name, OneOrMore, Share, exact
-from feedline.transforms.settings import Count, Overlap, Whole
+from feedline.transforms.settings import Count, Overlap, Positive, Whole
 
 MAX_SIDE = 16_384
 MAX_BATCH = 10_000_000
@@ -99,6 +100,10 @@ class StageKeys(Keys):
     """For all ranks together."""
     val_every: Count | None = None
     """Epochs between validations."""
+    freeze: Patterns | None = None
+    """What does not learn: `backbone`, or patterns of parameter names. [] thaws everything."""
+    lr: Annotated[Positive, Field(le=LARGEST)] | None = None
+    """In place of the optimizer's. The schedule still scales it."""
     hold_lr: bool = False
     """Keep the learning rate that the stage finds; the schedule spans the other stages."""
 
@@ -135,7 +140,16 @@ def inherit(
             mistakes.append(
                 f'stages[{number}].mix names "{source}"; the sources are {listing(sources)}.'
             )
-        for key in ("size", "transforms", "mix", "flags", "batch_size", "val_every"):
+        for key in (
+            "size",
+            "transforms",
+            "mix",
+            "flags",
+            "batch_size",
+            "val_every",
+            "freeze",
+            "lr",
+        ):
             if getattr(stage, key) is not None:
                 values[key] = getattr(stage, key)
         name = stage.name or f"stage{number}"

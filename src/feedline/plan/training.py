@@ -5,13 +5,14 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from feedline.plan.values import Arguments, Keys, Location, numbers_in, yes_or_no
+from feedline.plan.values import Arguments, Keys, Location, Name, OneOrMore, numbers_in, yes_or_no
 from feedline.system.usercode import is_reference
 from feedline.transforms.settings import Count, NonNegative, Positive, Probability
 
 LARGEST = 1e30  # of an optimizer's settings, which torch scales and then converts to float32
 
 Lower = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
+Patterns = Annotated[list[Name], OneOrMore]
 
 
 class ModelKeys(Keys):
@@ -21,7 +22,7 @@ class ModelKeys(Keys):
     advice = "The model's own arguments go under `args`."
 
     name: str | None = None
-    """A timm model, yolox-nano to yolox-x, or "module:callable"."""
+    """A timm model, transformers/NAME, torchvision/NAME, smp/NAME, yolox-s, "module:callable"."""
     pretrained: bool = False
     """Start from the model's published weights."""
     weights: Location | None = None
@@ -53,6 +54,10 @@ class OptimizerKeys(Keys):
     """By default torch's."""
     decay_biases: bool | None = None
     """Whether weight decay also applies to biases, norms and the model's `no_weight_decay()`."""
+    lr_scale: dict[Name, Positive] | None = None
+    """Factors on the rate, for `backbone` or for patterns of parameter names."""
+    layer_decay: Annotated[float, Field(gt=0, le=1)] | None = None
+    """Each layer's rate is this share of the next one's, back from the head."""
     args: Arguments = Field(default_factory=dict)
     """Further keyword arguments for torch's optimizer."""
 
@@ -60,7 +65,7 @@ class OptimizerKeys(Keys):
     def gather(cls, given: dict[str, Any]) -> dict[str, Any]:
         return cls.others_as_args(given)
 
-    @field_validator("lr", "weight_decay", "args")
+    @field_validator("lr", "weight_decay", "lr_scale", "args")
     @classmethod
     def _fits_torch(cls, value: Any) -> Any:
         for number in numbers_in(value):
@@ -130,6 +135,8 @@ class TrainingKeys(Keys):
     """By default adam at a rate of 0.001."""
     schedule: ScheduleKeys | None = None
     """By default constant."""
+    freeze: Patterns | None = None
+    """What does not learn, until a stage says otherwise."""
     ema: Annotated[float, Field(ge=0, lt=1), BeforeValidator(_decay)] | None = None
     """Evaluate and save an average of the weights with this decay; true means 0.9998."""
     clip_grad: Positive | None = None

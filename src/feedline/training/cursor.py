@@ -1,6 +1,6 @@
 """Where training stands and how far it has to go, for a feedline loader or any other iterable."""
 
-from collections.abc import Iterable, Iterator, Sized
+from collections.abc import Iterable, Iterator, Sequence, Sized
 from typing import Any, NamedTuple
 
 from feedline.errors import FeedlineError
@@ -27,6 +27,7 @@ class IterableCursor:
     seed: int | None = None
     epochs: int | None = None
     resumes_anywhere = False
+    stages: Sequence[StageKeys] = ()
 
     def __init__(self, data: Iterable[Any] | None) -> None:
         self.step = self.epoch = 0
@@ -101,7 +102,7 @@ class LoaderCursor:
             raise FeedlineError('A loader with split="val" cannot be trained on; pass it as `val`.')
         self._timeline = self._builder.stream.timeline
         self.seed: int | None = self._builder.seed
-        self.epochs = loader.epochs
+        self.epochs, self.stages = loader.epochs, self._builder.stages
         self._bad: list[str] | None = None if loader.step else []  # before this trainer, if known
         loader.set_epoch(loader.epoch)  # moves nothing, but spares the advice to call it
 

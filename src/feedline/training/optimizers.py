@@ -1,7 +1,8 @@
 """From a plan's `optimizer:` to a torch optimizer."""
 
 import inspect
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -11,6 +12,7 @@ from torch.optim import Optimizer
 
 from feedline.errors import FeedlineError, suggest
 from feedline.plan.training import OptimizerKeys
+from feedline.training.parameters import rate_scales
 
 OPTIMIZERS: dict[str, type[Optimizer]] = {
     "adam": torch.optim.Adam,
@@ -21,6 +23,7 @@ OPTIMIZERS: dict[str, type[Optimizer]] = {
 }
 
 _BY_SHAPE = "_feedline_groups_by_shape"
+SCALE = "feedline_scale"  #: a group's factor on the rate; timm's schedulers would act on `lr_scale`
 
 
 def build_optimizer(
@@ -34,7 +37,7 @@ def build_optimizer(
         )
     known = list(inspect.signature(OPTIMIZERS[name]).parameters)[1:]
     for key in keys.args.keys() - set(known):
-        choices = suggest(key, [*known, "decay_biases"], "keys")
+        choices = suggest(key, [*known, "decay_biases", "lr_scale", "layer_decay"], "keys")
         raise FeedlineError(f'optimizer: {name} has no key "{key}"; {choices}')
     settings: dict[str, Any] = {"lr": keys.lr or 1e-3}
     if name == "sgd":
@@ -51,11 +54,15 @@ def build_optimizer(
             {"params": [p for p in parameters if p not in spared]},
             {"params": [p for p in parameters if p in spared], "weight_decay": 0.0},
         ]
+    scales = rate_scales(model, keys.lr_scale or {}, keys.layer_decay)
+    if is_scaled := any(scales[parameter] != 1 for parameter in parameters):
+        rate = keys.args.get("lr", settings["lr"])
+        groups = [part for group in groups for part in _by_scale(group, scales, rate)]
     try:
         optimizer = OPTIMIZERS[name](groups, **(settings | keys.args))
     except (ValueError, TypeError) as error:
         raise FeedlineError(f"optimizer: {name} refuses its settings: {error}.") from error
-    if keys.decay_biases is False:
+    if keys.decay_biases is False and not is_scaled:
         by_shape = [p for p in parameters if p.ndim > 1], [p for p in parameters if p.ndim <= 1]
         vars(optimizer)[_BY_SHAPE] = by_shape
     if all(map(optimizer.defaults.get, ("fused", "momentum"))) and not keys.args.get("dampening"):
@@ -87,6 +94,15 @@ def match_layouts(optimizer: Optimizer) -> None:
                 and facts.stride() != parameter.stride()
             ):
                 state[name] = torch.empty_like(parameter, dtype=facts.dtype).copy_(facts)
+
+
+def _by_scale(
+    group: dict[str, Any], scales: Mapping[Tensor, float], rate: float
+) -> list[dict[str, Any]]:
+    parts = defaultdict(list)
+    for parameter in group["params"]:
+        parts[scales[parameter]].append(parameter)
+    return [group | {"params": ps, "lr": rate * scale, SCALE: scale} for scale, ps in parts.items()]
 
 
 def _spared(model: nn.Module) -> set[Tensor]:

@@ -9,6 +9,7 @@ from torch.optim import Optimizer
 from feedline.errors import FeedlineError, suggest
 from feedline.plan.training import ScheduleKeys
 from feedline.training.cursor import Position, TrainingCursor
+from feedline.training.optimizers import SCALE
 
 #: Each schedule's own keys. All take a warm-up and a floor.
 SCHEDULES = {
@@ -39,13 +40,23 @@ class Schedule:
         self._scale = 1.0
 
     def move_to(self, step: int, epochs: int | None) -> float:
-        """Set the rates for `step` of a training of `epochs`, and give the first group's."""
-        scale = self._scale_at(step, epochs)
+        """Set the rates for `step` of a training of `epochs`, and give the optimizer's own.
+
+        That is the first group's, without its `lr_scale` and `layer_decay`.
+        """
+        scale, first = self._scale_at(step, epochs), self._optimizer.param_groups[0]
+        if staged := self._cursor.stage_at(step).lr:
+            if not self._rates[0]:
+                raise FeedlineError(
+                    "A stage's `lr` replaces the rate of the optimizer's first group, and the "
+                    "others follow in proportion, so that rate must not be 0."
+                )
+            scale *= staged / (self._rates[0] / first.get(SCALE, 1))
         if scale != self._scale:  # otherwise a rate that the user has set stays
             self._scale = scale
             for group, rate in zip(self._optimizer.param_groups, self._rates, strict=False):
                 group["lr"] = rate * scale
-        return float(self._optimizer.param_groups[0]["lr"])
+        return float(first["lr"]) / first.get(SCALE, 1)
 
     def held_at_zero(self, epochs: int | None) -> list[str]:
         """The stages with `hold_lr` that find nothing left of the rate."""

@@ -18,7 +18,7 @@ from feedline.training.task import Criterion, Task, new_task
 
 PAIRS = "feedline.tasks.classify:Pairs"  #: the task for data that comes from no plan
 # What survives of a task's default when the plan names another optimizer or schedule.
-_KEPT = {"optimizer": ("decay_biases",), "schedule": ()}
+_KEPT = {"optimizer": ("decay_biases", "lr_scale", "layer_decay"), "schedule": ()}
 
 
 def plan_builder(data: object) -> PlanBatchBuilder | None:
@@ -131,5 +131,5 @@ def _merged(key: str, under: dict[str, Any], over: dict[str, Any]) -> dict[str, 
             for name, value in under.items()
             if name not in ("warmup_epochs", "warmup_steps")
         }
-    args = under.get("args", {}) | over.get("args", {})
-    return under | over | ({"args": args} if args else {})
+    both = {name: under.get(name, {}) | over.get(name, {}) for name in ("args", "lr_scale")}
+    return under | over | {name: value for name, value in both.items() if value}

@@ -1,13 +1,11 @@
 """One optimizer step, with the global batch's gradient however that batch is split."""
 
 import contextlib
-import inspect
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.parallel import DistributedDataParallel
 from torch.optim import Optimizer
 
 from feedline.errors import FeedlineError
@@ -16,8 +14,10 @@ from feedline.models.layout import needs_contiguous
 from feedline.order.stream import rank_slice
 from feedline.plan.training import TrainingKeys
 from feedline.training.average import Average
+from feedline.training.freezing import frozen
 from feedline.training.generators import forked_generators
 from feedline.training.optimizers import match_layouts
+from feedline.training.ranks.exchange import Exchange
 from feedline.training.ranks.group import Group
 from feedline.training.ranks.sync_bn import synchronise_batch_norm
 from feedline.training.task import Sums, Task
@@ -67,7 +67,7 @@ class TrainStep:
         kept: dict[str, Any] = {"options": {"layout_optimization": False}}
         how = kept if self._contiguous else {}
         self._local = _Objective(task, torch.compile(model, **how) if keys.compile else model)
-        self._objective = _distributed(self._local) if group.size > 1 else self._local
+        self._exchange = Exchange(self._local, group.device) if group.size > 1 else None
         if keys.sync_bn and group.size > 1:  # after DDP has looked, which refuses it on the CPU
             synchronise_batch_norm(model, group.device)
         self.average = Average(model, keys.ema) if keys.ema else None
@@ -77,6 +77,15 @@ class TrainStep:
         """What is evaluated and saved."""
         return self.average.model if self.average else self.model
 
+    @contextlib.contextmanager
+    def training(self, freeze: Sequence[str]) -> Iterator[None]:
+        """For steps that leave the parts named in `freeze` as they are."""
+        self.model.train()
+        with frozen(self.model, freeze):
+            if self._exchange:
+                self._exchange.follow_freezing()
+            yield
+
     def step(self, batch: Any, global_size: int | None) -> Outcome:
         """Learn from this rank's `batch`."""
         self._samples = sample_count(batch)
@@ -84,10 +93,11 @@ class TrainStep:
             batch = map_tensors(batch, _contiguous)
         self.optimizer.zero_grad()
         if not self._keys.micro_batch:
-            terms = self._forward(self._objective, batch)
-            totals = self._totals([terms])
-            self._backward(terms, self._group.size / _divisors(totals))
-        elif self._task.shared_count:
+            with self._exchanging(last=True):
+                terms = self._forward(self._objective, batch)
+                totals = self._totals([terms])
+                self._backward(terms, self._group.size / _divisors(totals))
+        elif self._task.shared_count and getattr(self.model, "shared_count", True):
             # Sums are back-propagated, over a rough count that keeps them within fp16's range.
             rough = global_size or self._keys.micro_batch
             seen = self._accumulate(self._split(batch, global_size, self._samples), [1 / rough])
@@ -107,6 +117,10 @@ class TrainStep:
         if self.average:
             self.average.update(self.updates)
         return Outcome(list(terms), totals)
+
+    @property
+    def _objective(self) -> nn.Module:
+        return self._exchange.forward if self._exchange else self._local
 
     def _split(self, batch: Any, global_size: int | None, samples: int) -> list[Any]:
         """Even micro-batches, and as many on each rank, as synchronised batch norm requires."""
@@ -173,13 +187,8 @@ class TrainStep:
         losses = [total * weights[at % len(weights)] for at, total in enumerate(sums)]
         self.scaler.scale(sum(losses[1:], losses[0])).backward()
 
-    @contextlib.contextmanager
-    def _exchanging(self, now: bool) -> Iterator[None]:
-        if now or not isinstance(self._objective, DistributedDataParallel):
-            yield
-        else:
-            with self._objective.no_sync():
-                yield
+    def _exchanging(self, last: bool) -> contextlib.AbstractContextManager[None]:
+        return self._exchange.backward_pass(last) if self._exchange else contextlib.nullcontext()
 
     @torch.no_grad()
     def _totals(self, parts: Sequence[Sums]) -> Tensor:
@@ -199,13 +208,6 @@ class TrainStep:
 
     def _gradients(self) -> list[Tensor]:
         return [parameter.grad for parameter in self._parameters() if parameter.grad is not None]
-
-
-def _distributed(objective: nn.Module) -> nn.Module:
-    """Ranks keep their own batch-norm statistics, which saves a broadcast on every step."""
-    renamed = "forward_sync_buffers" in inspect.signature(DistributedDataParallel).parameters
-    keep: dict[str, Any] = {"forward_sync_buffers" if renamed else "broadcast_buffers": False}
-    return DistributedDataParallel(objective, gradient_as_bucket_view=True, **keep)
 
 
 def compute_dtype(precision: str, device: torch.device) -> torch.dtype:

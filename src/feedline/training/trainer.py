@@ -21,6 +21,7 @@ from feedline.training.checkpoints.checkpointer import Checkpointer
 from feedline.training.checkpoints.state import State
 from feedline.training.cursor import IterableCursor, LoaderCursor, TrainingCursor
 from feedline.training.evaluation import evaluate
+from feedline.training.freezing import require_freezable
 from feedline.training.generators import seed_step
 from feedline.training.logs.meters import LossQueue, StepFacts, StepLoss
 from feedline.training.logs.training_log import Callback, TrainingLog
@@ -54,9 +55,9 @@ class Trainer:
         overwrite: Delete the run that is in `out`, and start afresh.
         device: By default CUDA, then MPS, then the CPU.
         callback: Called on rank 0 with each line of `metrics.jsonl`, as a dict.
-        keys: A plan's training keys: `schedule`, `ema`, `clip_grad`, `precision`, `compile`,
-            `micro_batch`, `sync_bn`, `val_every`, `early_stop`, `monitor`, `checkpoint_every`.
-            Those not given come from the loader's plan.
+        keys: A plan's training keys: `schedule`, `freeze`, `ema`, `clip_grad`, `precision`,
+            `compile`, `micro_batch`, `sync_bn`, `val_every`, `early_stop`, `monitor`,
+            `checkpoint_every`. Those not given come from the loader's plan.
     """
 
     def __init__(
@@ -93,6 +94,9 @@ class Trainer:
         self._cursor: TrainingCursor = (
             LoaderCursor(loader) if isinstance(loader, Loader) else IterableCursor(loader)
         )
+        require_freezable(self.model, settled.freeze or (), "freeze")
+        for number, stage in enumerate(self._cursor.stages):
+            require_freezable(self.model, stage.freeze or (), f"stages[{number}].freeze")
         self._schedule = Schedule(settled.schedule, optimizer, self._cursor)
         self._train_step = TrainStep(self.model, task, optimizer, settled, group)
         self._checkpointer = Checkpointer(out, group, builder, settled)
@@ -161,7 +165,12 @@ class Trainer:
         return dict(self._state.figures)
 
     def _train(self, other: Iterable[Any] | None) -> None:
-        """The steps of one epoch, of the trainer's own data or of `other`."""
+        """One epoch, of the trainer's own data or of `other`."""
+        freeze = self._cursor.stage_at(self._cursor.step).freeze
+        with self._train_step.training((self._keys.freeze or ()) if freeze is None else freeze):
+            self._take_steps(other)
+
+    def _take_steps(self, other: Iterable[Any] | None) -> None:
         cursor, group, own = self._cursor, self._group, other is None
         step, epoch, stage = cursor.step, cursor.epoch, cursor.stage_at(cursor.step)
         before = cursor.stage_at(step - 1) if step else None
@@ -169,7 +178,6 @@ class Trainer:
             self._log.stage_begins(stage, before, step)
         saves = own and cursor.resumes_anywhere
         losses, batches = LossQueue(group.device), cursor.batches(other)
-        self.model.train()
         queued = time.perf_counter()
         try:
             while True:

@@ -4,7 +4,6 @@ from typing import Any
 
 import torch
 from torch import nn
-from torch.optim import Optimizer
 
 from feedline.errors import FeedlineError, listing
 from feedline.training.optimizers import adopt_stored_groups, match_layouts
@@ -17,7 +16,7 @@ def take_snapshot(train_step: TrainStep, group: Group) -> dict[str, Any]:
     return {
         "model": _model_state(train_step.model, group),
         "average": _model_state(train_step.average.model, group) if train_step.average else None,
-        "optimizer": _optimizer_state(train_step.optimizer),
+        "optimizer": _optimizer_state(train_step),
         "scaler": train_step.scaler.state_dict(),
         "updates": train_step.updates,
     }
@@ -35,11 +34,14 @@ def restore_snapshot(train_step: TrainStep, snapshot: dict[str, Any], group: Gro
         raise FeedlineError(f"The model is another one: it differs in {listing(differing, 3)}.")
     before = snapshot["optimizer"]
     adopt_stored_groups(train_step.optimizer, [len(numbers) for numbers in before["groups"]])
-    now = _optimizer_state(train_step.optimizer)
+    now = _optimizer_state(train_step)
     if before["name"] != now["name"]:
         raise FeedlineError(f"The optimizer changed from {before['name']} to {now['name']}.")
-    if before["groups"] != now["groups"]:
-        raise FeedlineError("The optimizer's groups changed, as they do with `decay_biases`.")
+    if any(before[key] != now[key] for key in ("groups", "order") if key in before):
+        raise FeedlineError(
+            "The optimizer's groups changed, as they do with `decay_biases`, `lr_scale` and "
+            "`layer_decay`."
+        )
     _restore_model(train_step.model, snapshot["model"], group)
     if train_step.average:
         _restore_model(train_step.average.model, snapshot["average"] or snapshot["model"], group)
@@ -57,10 +59,19 @@ def is_finite(model: nn.Module) -> bool:
     return bool(torch.stack(sums).isfinite().all())
 
 
-def _optimizer_state(optimizer: Optimizer) -> dict[str, Any]:
+def _optimizer_state(train_step: TrainStep) -> dict[str, Any]:
+    """Moments are numbered through the groups, so `order` says whose each one is."""
+    optimizer = train_step.optimizer
+    places = {parameter: at for at, parameter in enumerate(train_step.model.parameters())}
+    order = [places.get(each) for group in optimizer.param_groups for each in group["params"]]
     saved = optimizer.state_dict()
     groups = [group["params"] for group in saved["param_groups"]]
-    return {"name": type(optimizer).__name__, "groups": groups, "state": saved["state"]}
+    return {
+        "name": type(optimizer).__name__,
+        "groups": groups,
+        "order": order,
+        "state": saved["state"],
+    }
 
 
 def _model_state(model: nn.Module, group: Group) -> dict[str, Any]:

@@ -36,7 +36,8 @@ class TrainingLog:
             log.warning(message, *values)
 
     def stage_begins(self, stage: StageKeys, before: StageKeys | None, step: int) -> None:
-        shown = {"size", "transforms", "mix", "flags", "batch_size", "val_every", "hold_lr"}
+        shown = {"size", "transforms", "mix", "flags", "batch_size", "val_every"}
+        shown |= {"freeze", "lr", "hold_lr"}
         now, earlier = (
             keys.model_dump(mode="json", include=shown, fallback=repr) if keys else {}
             for keys in (stage, before)

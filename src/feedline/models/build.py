@@ -10,6 +10,7 @@ from torch import nn
 from feedline.errors import FeedlineError, listing
 from feedline.geometry.affine import Size
 from feedline.models.file import Card, read_model
+from feedline.models.heads import with_rows_by_name
 from feedline.models.provider import Provider, Request
 from feedline.models.timm_models import PRETRAINED_ARGS
 from feedline.models.weights import read_state_dict, start_from
@@ -32,15 +33,17 @@ class Built(NamedTuple):
 def build_model(
     keys: ModelKeys,
     task: str,
-    classes: int,
+    classes: int | Sequence[str],
     sizes: Sequence[Size] = (),
     folder: Path | None = None,
     download: bool = True,
 ) -> Built:
     """The model for `task`, ready for inputs of these `sizes`.
 
-    Without `download`, a pretrained timm or built-in model is built the same but left untrained.
+    Without `download`, a pretrained model is built the same but left untrained, unless it is the
+    user's. Given the `classes` by name, it keeps the trained output rows of those that it knows.
     """
+    names, classes = ((), classes) if isinstance(classes, int) else (classes, len(classes))
     name, args, weights, card = keys.name, dict(keys.args), None, None
     if keys.weights and keys.weights.suffix == ".safetensors":
         weights, card = read_model(keys.weights)
@@ -62,13 +65,17 @@ def build_model(
     else:
         began = began_pretrained(keys.weights, card) if keys.weights and card else keys.pretrained
         fetch, provider = pretrained and download, provider_of(name, task, folder)
-        request = Request(name, classes, args, sizes, began, fetch, bool(keys.weights))
+        request = Request(
+            name, classes, args, sizes, began, fetch, bool(keys.weights), names, folder
+        )
         model, args, implied = provider.build(request)
         model.to(memory_format=torch.channels_last)
         load = provider.load
     if keys.weights and weights is None and load:
         load(model, keys.weights)
     elif keys.weights:
+        if weights and card:
+            weights = with_rows_by_name(model, weights, card.classes, names)
         start_from(model, weights or read_state_dict(keys.weights), keys.weights)
     vars(model).update({_ORIGIN: (name, args), _IMPLIED: implied})
     return Built(model, name, args | implied)

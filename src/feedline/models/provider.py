@@ -12,6 +12,9 @@ from feedline.geometry.affine import Size
 Provided = tuple[nn.Module, dict[str, Any], dict[str, Any]]
 
 
+DEFAULTS = "_feedline_defaults"  #: the attribute that `defaults_of` reads
+
+
 class Request(NamedTuple):
     name: str
     classes: int
@@ -20,6 +23,8 @@ class Request(NamedTuple):
     pretrained: bool  #: whether its weights began as the published ones
     download: bool  #: whether to fetch those now
     has_weights: bool  #: whether a file of weights has settled its shapes
+    class_names: Sequence[str] = ()  #: where they are known
+    folder: Path | None = None  #: of the plan
 
 
 class Provider(NamedTuple):
@@ -31,6 +36,11 @@ class Provider(NamedTuple):
     load: Callable[[Any, Path], None] | None = None
     #: As `Task.to_onnx`, for models that are exported alike under any task.
     to_onnx: Callable[..., Any] | None = None
+
+
+def defaults_of(model: nn.Module) -> dict[str, Any]:
+    """The training keys that a library's model brings. They go before its task's."""
+    return getattr(model, DEFAULTS, {})
 
 
 def own_models(names: Sequence[str], build: Callable[..., nn.Module], **more: Any) -> Provider:

@@ -1,6 +1,7 @@
 """Segmenters from segmentation-models-pytorch, on timm's encoders."""
 
 from feedline.errors import FeedlineError, first_line, listing, suggest
+from feedline.models.heads import Head, set_head
 from feedline.models.provider import Provided, Provider, Request
 from feedline.models.timm_models import OFFLINE, require_known, require_sizes
 
@@ -10,7 +11,7 @@ PREFIX = "smp/"
 def _build(request: Request) -> Provided:
     import segmentation_models_pytorch as smp
 
-    name, classes, args, sizes, _, download, _ = request
+    name, classes, args, sizes, _, download, *_ = request
     architecture, known = name.removeprefix(PREFIX).lower(), smp.MODEL_ARCHITECTURES_MAPPING
     if architecture not in known:
         choices = suggest(name, [PREFIX + each for each in known], "models")
@@ -36,6 +37,10 @@ def _build(request: Request) -> Provided:
         raise FeedlineError(f"{name} could not be built on {encoder}: {reason}") from error
     published = getattr(getattr(model.encoder, "model", None), "pretrained_cfg", None) or {}
     vars(model).update({key: tuple(published[key]) for key in ("mean", "std") if key in published})
+    vars(model)["backbone_patterns"] = ("encoder",)
+    set_head(
+        model, Head([n for n in model.state_dict() if n.startswith("segmentation_head.")][-2:])
+    )
     require_sizes(model, name, sizes)
     return model, args, {}
 

@@ -9,6 +9,7 @@ from torch import nn
 
 from feedline.errors import FeedlineError, first_line, listing
 from feedline.geometry.affine import Size
+from feedline.models.heads import Head, head_of, matching_rows, set_head, with_rows_by_name
 from feedline.models.provider import Provided, Provider, Request
 
 OFFLINE = (
@@ -21,14 +22,49 @@ PRETRAINED_ARGS: dict[str, dict[str, Any]] = {"fbnetc_100": {"bn_eps": 1e-3}}
 
 
 def _build(request: Request) -> Provided:
-    name, classes, args, sizes, pretrained, download, has_weights = request
+    name, classes, args, sizes, pretrained, download, has_weights, *_ = request
     args = size_arguments(name, sizes, args, resizable=not has_weights) | args
     model = build_timm(name, classes, download, args)
     implied = pretrained_arguments(model, args) if pretrained else {}
     if implied and not download:
         model = build_timm(name, classes, False, args | implied)
+    set_head(model, Head(_classifier_names(model)))
+    if download:
+        _keep_published_rows(model, request, args)
     require_sizes(model, name, sizes)
     return model, args, implied
+
+
+def _classifier_names(model: Any) -> list[str]:
+    found = model.get_classifier() if hasattr(model, "get_classifier") else ()
+    layers = found if isinstance(found, tuple) else (found,)  # a distilled model has two
+    named = (name for name, layer in model.named_modules() if any(layer is it for it in layers))
+    prefixes = tuple(f"{name}." for name in named)
+    return [name for name, _ in model.named_parameters() if name.startswith(prefixes)]
+
+
+def _keep_published_rows(model: nn.Module, request: Request, args: dict[str, Any]) -> None:
+    """timm drops the head when the number of classes differs, so it is loaded once more."""
+    old, new = _published_classes(model), request.class_names
+    if all(row is None for row in matching_rows(old, new)):
+        return
+    weights = build_timm(request.name, len(old), True, args).state_dict()
+    weights, own = with_rows_by_name(model, weights, old, new), model.state_dict()
+    fitting = (name for name in head_of(model).names if weights[name].shape == own[name].shape)
+    model.load_state_dict({name: weights[name] for name in fitting}, strict=False)
+
+
+def _published_classes(model: nn.Module) -> list[str]:
+    """ImageNet's names are lists of synonyms, to which this adds the WordNet id."""
+    from timm.data import ImageNetInfo, infer_imagenet_subset
+
+    published = getattr(model, "pretrained_cfg", None) or {}
+    if names := published.get("label_names"):
+        return list(names)
+    if not (subset := infer_imagenet_subset(published)):
+        return []
+    info = ImageNetInfo(subset)
+    return [f"{info.label_name_to_description(id_)}, {id_}" for id_ in info.label_names()]
 
 
 TIMM = Provider("timm's", None, _build)

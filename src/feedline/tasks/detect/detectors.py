@@ -1,4 +1,4 @@
-"""The two kinds of model that detection trains, behind one pair of methods."""
+"""The three kinds of model that detection trains, behind one pair of methods."""
 
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence
@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from feedline.errors import FeedlineError
 from feedline.models import yolox
+from feedline.models.transformers_detector import QueryDetector
 from feedline.tasks.detect.data import DetectBatch
 from feedline.training.task import Sums, Task
 
@@ -61,8 +62,26 @@ class Yolox(Detector):
         return yolox.detections(yolox.decode(self._raw, self._size))
 
 
+class Queries(Detector):
+    """The detections come with the loss, if that is asked for first."""
+
+    _found: Sequence[Tensor] | None = None
+
+    def loss(self) -> Sums:
+        targets = list(zip(self._batch.boxes, self._batch.labels, strict=True))
+        self._found, terms = self._model(self._images, self._batch.valid, targets)
+        return terms
+
+    def find(self) -> Found:
+        found = self._found or self._model(self._images, self._batch.valid)
+        keys = ("boxes", "scores", "labels")
+        return [dict(zip(keys, each, strict=True)) for each in zip(*found, strict=True)]
+
+
 def detector(model: nn.Module, batch: DetectBatch) -> Detector:
     uncompiled = getattr(model, "_orig_mod", model)
+    if isinstance(uncompiled, QueryDetector):
+        return Queries(model, batch)
     return (Yolox if isinstance(uncompiled, yolox.YOLOX) else Detector)(model, batch)
 
 

@@ -1,4 +1,4 @@
-"""Detection, by YOLOX or by the user's own detector."""
+"""Detection, by YOLOX, a library's detector or the user's own."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -8,7 +8,7 @@ import numpy as np
 from torch import nn
 
 from feedline.geometry.affine import Size
-from feedline.models import yolox
+from feedline.models import torchvision_models, transformers_models, yolox
 from feedline.models.provider import own_models
 from feedline.targets.instances import has_sides_over
 from feedline.targets.original import originals_of
@@ -33,7 +33,7 @@ YOLOX = own_models(
 
 class Detect(ScoredTask):
     data = DetectRecipe()
-    model_providers = (YOLOX,)
+    model_providers = (YOLOX, transformers_models.DETECTORS, torchvision_models.DETECTORS)
     figure_names = ("ap", "ap50", "ap75", "ap_small", "ap_medium", "ap_large", "ap/")
     monitor = "ap"
     shared_count = True
@@ -76,9 +76,10 @@ class Detect(ScoredTask):
 
     def _look(self, model: nn.Module, batch: DetectBatch) -> tuple[Sums, Any]:
         looking = detector(model, batch)
+        losses = looking.loss()
         found = self._detections(looking.find(), batch)
         truths = [original.truth for original in originals_of(batch)]
-        return looking.loss(), list(zip(batch.ids, truths, found, strict=True))
+        return losses, list(zip(batch.ids, truths, found, strict=True))
 
     def _score(self, seen: Sequence[Any]) -> Summary:
         # Equal scores rank in the order of their images, which must not depend on the ranks.

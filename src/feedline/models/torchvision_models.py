@@ -1,0 +1,160 @@
+"""Classifiers, detectors and segmenters from torchvision."""
+
+import importlib
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from feedline.errors import FeedlineError, first_line, listing, suggest
+from feedline.models.defaults import set_defaults
+from feedline.models.heads import Head, head_of, names_with_class_rows, set_head, with_rows_by_name
+from feedline.models.provider import Provided, Provider, Request
+from feedline.models.timm_models import require_sizes
+
+PREFIX = "torchvision/"
+
+#: What torchvision builds differently for its published weights. No weight shows it.
+_PRETRAINED_ARGS: dict[str, dict[str, Any]] = {
+    "googlenet": {"transform_input": True},
+    "inception_v3": {"transform_input": True},
+    "fasterrcnn_resnet50_fpn": {"frozen_norm_eps": 0.0},
+    "retinanet_resnet50_fpn": {"frozen_norm_eps": 0.0},
+    "fcos_resnet50_fpn": {"frozen_norm_eps": 1e-5},
+    "fasterrcnn_mobilenet_v3_large_fpn": {"frozen_norm_eps": 1e-5},
+    "fasterrcnn_mobilenet_v3_large_320_fpn": {"frozen_norm_eps": 1e-5},
+}
+
+
+class WithoutBackground(nn.Module):
+    """The detector `net`, with labels that count from 0."""
+
+    mean, std = (0, 0, 0), (1, 1, 1)  # it normalises for itself
+
+    def __init__(self, net: Any) -> None:
+        super().__init__()
+        self.net = net
+        if net.transform.fixed_size is None:  # SSD's anchors are made for one size
+            net.transform.resize = _unchanged
+
+    def forward(self, images: list[Tensor], targets: list[dict[str, Tensor]] | None = None) -> Any:
+        if targets is not None:
+            return self.net(images, [each | {"labels": each["labels"] + 1} for each in targets])
+        found = (each | {"labels": each["labels"] - 1} for each in self.net(images))
+        # RetinaNet and FCOS can answer with the background.
+        return [{key: rows[each["labels"] >= 0] for key, rows in each.items()} for each in found]
+
+
+def _unchanged(image: Tensor, target: Any) -> tuple[Tensor, Any]:
+    return image, target
+
+
+def _build(family: str, request: Request) -> Provided:
+    name, published = _find(family, request.name)
+    args, is_detector = request.args, family == "detection"
+    for key in args.keys() & {
+        "weights",
+        "weights_backbone",
+        "num_classes",
+        "aux_logits",
+        "aux_loss",
+    }:
+        raise FeedlineError(f"leave `{key}` out of `args`; feedline sets it.")
+    implied = dict(_PRETRAINED_ARGS.get(name, {})) if request.pretrained else {}
+    if name.startswith("vit_") and request.pretrained:
+        implied["image_size"] = published.meta["min_size"][0]
+    implied = {key: value for key, value in implied.items() if key not in args}
+    build = partial(_untrained, family, name, args | implied)
+    model = build(request.classes)
+    if family:
+        head = names_with_class_rows(build)
+        prefix = "net." if is_detector else ""
+        has_pyramid = hasattr(model.get_submodule(f"{prefix}backbone"), "body")
+        backbone = [f"{prefix}backbone.body" if has_pyramid else f"{prefix}backbone"]
+    else:  # some classifiers cannot be built without memory, but all end in their head
+        names = [name for name, _ in model.named_parameters()]
+        backbone, head = names[:-2], names[-2:]
+    vars(model)["backbone_patterns"] = backbone
+    boxes = [name for name in head if ".bbox_pred." in name]
+    set_head(model, Head(head, "first", boxes) if is_detector else Head(head))
+    if request.pretrained and not is_detector:
+        transforms = published.transforms()
+        vars(model).update(mean=tuple(transforms.mean), std=tuple(transforms.std))
+    if request.download:
+        _load_published(model, name, published, request)
+    set_defaults(model, request, detector=is_detector)
+    if not is_detector:
+        require_sizes(model, request.name, request.sizes)
+    return model, args, implied
+
+
+def _find(family: str, given: str) -> tuple[str, Any]:
+    """The architecture and the published weights that `NAME` or `NAME.WEIGHTS` stands for."""
+    from torchvision.models import get_model_weights, list_models
+
+    name, _, tag = given.removeprefix(PREFIX).partition(".")
+    module = importlib.import_module(f"torchvision.models.{family}".rstrip("."))
+    known = list_models(module, exclude=["maskrcnn*", "keypointrcnn*"])
+    if name not in known:
+        raise FeedlineError(
+            f'torchvision has no model "{name}" for this task; {suggest(name, known, "models")}'
+        )
+    choices = get_model_weights(name).__members__
+    if (tag := tag.upper() or "DEFAULT") not in choices:
+        raise FeedlineError(f'{name} has no weights "{tag}"; {suggest(tag, choices, "weights")}')
+    return name, choices[tag]
+
+
+def _untrained(family: str, name: str, args: dict[str, Any], classes: int) -> nn.Module:
+    from timm.layers import freeze_batch_norm_2d
+    from torchvision.models import get_model
+    from torchvision.ops import FrozenBatchNorm2d
+
+    settings = dict(args)
+    eps = settings.pop("frozen_norm_eps", None)
+    if family:
+        settings["weights_backbone"] = None
+    if name in ("googlenet", "inception_v3"):  # which would answer with several outputs
+        settings = {"aux_logits": False, "init_weights": True} | settings
+    try:
+        net: Any = get_model(name, num_classes=classes + (family == "detection"), **settings)
+    except (TypeError, ValueError) as error:
+        raise FeedlineError(f"{name} does not take the args {listing(args)} ({error}).") from error
+    if eps is not None:
+        for norm in freeze_batch_norm_2d(net.backbone).modules():
+            if isinstance(norm, FrozenBatchNorm2d):
+                norm.eps = eps
+    return WithoutBackground(net) if family == "detection" else net
+
+
+def _load_published(model: nn.Module, name: str, published: Any, request: Request) -> None:
+    from torchvision.models import get_model
+
+    try:  # through a model, since only its layers know the older names in some files
+        weights = get_model(name, weights=published, progress=False).state_dict()
+    except Exception as error:  # of the network, or of a file that arrived damaged
+        folder = Path(torch.hub.get_dir()) / "checkpoints"
+        raise FeedlineError(
+            f"Could not get {published.url} ({first_line(error)}). Fetch it some other way and put "
+            f"it in {folder}, or train from scratch with `--set model.pretrained=false`."
+        ) from error
+    old = published.meta["categories"]
+    if isinstance(model, WithoutBackground):
+        old, weights = old[1:], {f"net.{key}": value for key, value in weights.items()}
+    weights, own = with_rows_by_name(model, weights, old, request.class_names), model.state_dict()
+    fitting = {n: value for n, value in weights.items() if n in own and value.shape == own[n].shape}
+    spared = {*head_of(model).names, *(name for name in own if name.endswith("batches_tracked"))}
+    if misfits := [name for name in own if name not in fitting and name not in spared]:
+        raise FeedlineError(
+            f"with these `args`, the weights of {request.name} do not fit: {listing(misfits, 3)}."
+        )
+    model.load_state_dict(own | fitting)
+
+
+def _provider(family: str) -> Provider:
+    return Provider(f"{PREFIX}NAME", lambda name: name.startswith(PREFIX), partial(_build, family))
+
+
+CLASSIFIERS, DETECTORS, SEGMENTERS = map(_provider, ("", "detection", "segmentation"))

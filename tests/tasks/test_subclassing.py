@@ -12,6 +12,9 @@ import torch
 from PIL import Image
 
 import feedline as fl
+from feedline.loader.loader import builder_of
+from feedline.training.run import plan_model
+from feedline.training.setup import make_task
 from tests.cli.running import TINY, feedline, picture, write_boxes, write_classes, write_plan
 from tests.sources.scene_files import make_scene, write_nerf
 from tests.sources.still_files import write
@@ -115,6 +118,28 @@ def test_a_subclass_has_its_own_loss_and_metrics_and_its_parents_tools(data, nam
         assert [output.name for output in session.get_outputs()] == OUTPUTS[name]
     else:
         assert "has no way to be exported" in exported.err
+
+
+def mean_square(outputs, targets):
+    return (outputs - targets).square().mean()
+
+
+def ignoring(logits, masks):
+    return torch.nn.functional.cross_entropy(logits, masks, ignore_index=255)
+
+
+@pytest.mark.parametrize("name", ["segment", "inpaint", "views"])
+def test_a_function_replaces_the_loss_of_a_task_on_pixels(data, name):
+    function = ignoring if name == "segment" else mean_square
+    plan = fl.Plan(**keys_of(data, name), loss=f"{__name__}:{function.__name__}")
+    builder = builder_of(loader := fl.Loader(plan, workers=0))
+    task, model, batch = make_task(builder), plan_model(builder).model, loader.batch(0)
+    outputs = []
+    model.register_forward_hook(lambda _, __, output: outputs.append(output))
+    total, count = task.loss(model, batch)["loss"]
+    frames = batch.images[:, getattr(batch, "inputs", 0) :] / 255
+    truth = batch.masks.long() if name == "segment" else frames
+    torch.testing.assert_close(total / count, function(outputs[0], truth))
 
 
 @pytest.mark.usefixtures("in_scratch")

@@ -26,6 +26,7 @@ def test_figures_equal_scikit_learns_with_uneven_batches(micro_batch):
     labels = torch.multinomial(torch.tensor([9.0, 5, 3, 2, 1, 1, 0, 1]), 101, replacement=True)
     logits = torch.randn(101, 8) + nn.functional.one_hot(labels, 8)
     scores, guesses, classes = logits.double().softmax(1), logits.argmax(1), range(8)
+    seen = labels.unique()
     assert evaluated(logits, labels, [64, 36, 1], micro_batch=micro_batch) == pytest.approx(
         {
             "loss": metrics.log_loss(labels, scores, labels=classes),
@@ -33,6 +34,7 @@ def test_figures_equal_scikit_learns_with_uneven_batches(micro_batch):
             "top5": metrics.top_k_accuracy_score(labels, scores, k=5, labels=classes),
             "balanced_accuracy": metrics.balanced_accuracy_score(labels, guesses),
             "macro_f1": metrics.f1_score(labels, guesses, average="macro"),
+            "auc": metrics.roc_auc_score(nn.functional.one_hot(labels)[:, seen], scores[:, seen]),
             "samples": 101,
         }
     )

@@ -4,6 +4,7 @@ import pytest
 import torch
 
 import feedline as fl
+from feedline.tools.check import check_plan
 from tests.training import parts
 from tests.training.parts import assert_identical, lines, thawing_keys, train, weights
 
@@ -97,6 +98,14 @@ def test_moments_are_not_resumed_into_other_parameters(colours, tmp_path):
     keys["optimizer"]["lr_scale"] = {"head": 0.5}  # groups of the same sizes
     with pytest.raises(fl.FeedlineError, match="groups changed"):
         trainer(keys, parts.Tuned(3), out=tmp_path)
+
+
+def test_check_judges_the_parts_on_the_plans_own_model(colours):
+    keys = thawing_keys(colours)
+    assert not check_plan(fl.Plan(**keys), workers=0).findings
+    keys["stages"][2]["freeze"] = "haed"
+    [finding] = check_plan(fl.Plan(**keys), workers=0).findings
+    assert '"haed" matches no parameter' in finding.message
 
 
 @pytest.mark.parametrize(

@@ -64,7 +64,7 @@ class Plan(TrainingKeys):
     """A typed plan. Make one from keys, as in the file, or with `Plan.load`. It never changes."""
 
     task: str
-    """classify, detect, segment, inpaint, views, or "module:Task"."""
+    """classify, multilabel, regress, detect, segment, inpaint, views, or "module:Task"."""
     seed: Whole = 0
     """Keys the order of the records, their augmentation and the model's first weights."""
     batch_size: Count = 64
@@ -82,7 +82,9 @@ class Plan(TrainingKeys):
     val_window: WindowKeys | None = None
     """For `segment`: validate and predict in overlapping windows."""
     loss: LossKeys | None = None
-    """For `segment`: cross_entropy, to which `dice: 1` adds the Dice loss."""
+    """One of the task's losses, such as focal, or "module:function"."""
+    metrics: Annotated[list[str], OneOrMore] | None = None
+    """Further figures for validation: "module:function", or one of the task's, such as auc."""
     on_error: Literal["replace", "stop"] = "replace"
     """What a training record that cannot be decoded leads to."""
     model: ModelKeys | None = None

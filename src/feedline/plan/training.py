@@ -79,10 +79,15 @@ class LossKeys(Keys):
 
     short_for = "name"
 
-    name: Annotated[str, Lower] | None = None
-    """One of the task's losses."""
+    name: str | None = None
+    """One of the task's losses, or "module:function"."""
     args: Arguments = Field(default_factory=dict)
     """Its settings."""
+
+    @field_validator("name")
+    @classmethod
+    def _in_any_case(cls, name: str | None) -> str | None:
+        return name if name is None or is_reference(name) else name.lower()
 
     @classmethod
     def gather(cls, given: dict[str, Any]) -> dict[str, Any]:

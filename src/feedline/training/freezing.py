@@ -5,14 +5,13 @@ from collections.abc import Iterator, Sequence
 
 from torch import nn
 
-from feedline.errors import FeedlineError
-from feedline.training.parameters import matching
+from feedline.training.parameters import PartsError, matching
 
 
 def require_freezable(model: nn.Module, patterns: Sequence[str], key: str) -> None:
     found = matching(model, patterns, key)
     if found and all(each in found for each in model.parameters() if each.requires_grad):
-        raise FeedlineError(f"{key}: this freezes the whole model, so nothing would be learnt.")
+        raise PartsError(f"{key}: this freezes the whole model, so nothing would be learnt.")
 
 
 @contextlib.contextmanager

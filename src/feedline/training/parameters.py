@@ -12,8 +12,8 @@ BACKBONE = "backbone"
 _BLOCK = re.compile(r".*?[._]\d+\.")  # up to the first number: `encoder.layer.3.`, `layer2.1.`
 
 
-class NoSuchPartError(FeedlineError):
-    """The plan speaks of a part that this model lacks."""
+class PartsError(FeedlineError):
+    """What the plan says of the model's parts does not fit this model."""
 
 
 def matching(model: nn.Module, patterns: Iterable[str], key: str) -> set[Tensor]:
@@ -22,7 +22,7 @@ def matching(model: nn.Module, patterns: Iterable[str], key: str) -> set[Tensor]
     for pattern in patterns:
         tensors = _backbone(model, key) if pattern == BACKBONE else _named(model, pattern)
         if not any(isinstance(each, nn.Parameter) for each in tensors):
-            raise NoSuchPartError(f'{key}: "{pattern}" matches no parameter. {_parts(model)}')
+            raise PartsError(f'{key}: "{pattern}" matches no parameter. {_parts(model)}')
         found |= tensors
     return found
 
@@ -37,7 +37,7 @@ def rate_scales(
             scales[parameter] *= scale
     if layer_decay not in (None, 1):
         for parameter, depth in _depths(model).items():
-            scales[parameter] *= layer_decay**depth  # type: ignore[operator]
+            scales[parameter] *= layer_decay**depth
     return scales
 
 
@@ -64,7 +64,7 @@ def _backbone(model: nn.Module, key: str) -> set[Tensor]:
         heads = classifier()
         heads = heads if isinstance(heads, tuple | list) else [heads]
         return _tensors(model).difference(*(_tensors(head) for head in heads if head is not None))
-    raise NoSuchPartError(
+    raise PartsError(
         f"{key}: this model has no `backbone`; give it a module as an attribute of that name. "
         + _parts(model)
     )
@@ -89,7 +89,7 @@ def _depths(model: nn.Module) -> dict[Tensor, int]:
                 layers[parameter] = blocks[block[0]] if block else len(blocks)
         top = len(blocks) + 1 if blocks else 0
     if not top:
-        raise NoSuchPartError(
+        raise PartsError(
             "optimizer.layer_decay: this model's backbone has no numbered blocks to take as its "
             "layers. Give its parts their rates with `lr_scale`."
         )

@@ -99,7 +99,7 @@ def plan_model(builder: PlanBatchBuilder, download: bool = True) -> Built:
         sizes += [(size.min, size.min) for size in ranges if isinstance(size, MultiScale)]
         with torch.random.fork_rng([]):
             torch.default_generator.manual_seed(key_of("model", plan.seed))
-            return build_model(keys, plan.task, len(builder.classes), sizes, done.folder, download)
+            return build_model(keys, plan.task, builder.classes, sizes, done.folder, download)
 
 
 def model_keys(builder: PlanBatchBuilder) -> ModelKeys:

@@ -1,22 +1,29 @@
 """Choosing a trainer's task, and settling its keys from arguments, plan and defaults."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 from pydantic import BaseModel, TypeAdapter
+from torch import nn
 from torch.optim import Optimizer
 
-from feedline.errors import FeedlineError, suggest
+from feedline.errors import BadRecordError, FeedlineError, suggest
 from feedline.loader.building.plan_builder import PlanBatchBuilder
 from feedline.loader.loader import Loader, builder_of, timeout_of
+from feedline.loader.recipes.images import ImageRecipe
+from feedline.loader.recipes.recipe import Sample
+from feedline.models.provider import defaults_of
 from feedline.order.hashing import key_of
 from feedline.plan.messages import at
 from feedline.plan.plan import Plan, resolved
 from feedline.plan.training import TrainingKeys
+from feedline.system.seeding import own_generators
+from feedline.training.choosing import chosen_loss, chosen_metrics
 from feedline.training.task import Criterion, Task, new_task
 
 PAIRS = "feedline.tasks.classify:Pairs"  #: the task for data that comes from no plan
+SAMPLED_RECORDS = 1000  #: whose targets `Task.prepare_model` may look at
 # What survives of a task's default when the plan names another optimizer or schedule.
 _KEPT = {"optimizer": ("decay_biases", "lr_scale", "layer_decay"), "schedule": ()}
 
@@ -42,7 +49,10 @@ def validation_digest(val: object) -> str | None:
 
 
 def make_task(
-    builder: PlanBatchBuilder | None, given: Task | None = None, loss: Criterion | None = None
+    builder: PlanBatchBuilder | None,
+    given: Task | None = None,
+    loss: Criterion | None = None,
+    monitor: str | None = None,
 ) -> Task:
     if given is not None and not isinstance(given, Task):
         raise FeedlineError("`task` must be an instance of a subclass of feedline.Task.")
@@ -54,11 +64,15 @@ def make_task(
     if loss is not None:
         task.use_loss(loss)
     if builder is None:
+        task.use_metrics(chosen_metrics(task, (), monitor, None))
         return task
-    done = resolved(builder.plan)
-    if (keys := builder.plan.loss) and loss is None:
+    plan, done = builder.plan, resolved(builder.plan)
+    if plan.loss and loss is None:
         with at(f"{done.origin}: loss"):
-            task.use_loss({"name": keys.name, **keys.args})
+            task.use_loss(chosen_loss(plan.loss, done.folder))
+    with at(f"{done.origin}: metrics"):
+        monitor = monitor or plan.monitor
+        task.use_metrics(chosen_metrics(task, plan.metrics or (), monitor, done.folder))
     task.classes = builder.classes
     labels = [subset.labels for subset in builder.data.train]
     if labels and all(each is not None for each in labels):
@@ -67,6 +81,22 @@ def make_task(
         with at(f"{done.origin}: stages[{number}].flags"):
             _check_flags(task, stage.flags or {})
     return task
+
+
+def some_targets(builder: PlanBatchBuilder) -> Iterator[dict[str, Any]]:
+    """Those of training records spread evenly over all sources, the same on every rank."""
+    if not isinstance(builder.recipe, ImageRecipe):
+        return
+    stride = -(-sum(map(len, builder.data.train)) // SAMPLED_RECORDS)
+    for subset in builder.data.train:
+        for index in range(0, len(subset), stride):
+            try:
+                with own_generators():
+                    record = subset.draw(index, key_of("targets", index))
+                targets = builder.recipe.targets_of(Sample(record, subset, index, True)).values()
+            except BadRecordError:
+                continue
+            yield {key: value for each in targets for key, value in each.values().items()}
 
 
 def _check_flags(task: Task, flags: Mapping[str, Any]) -> None:
@@ -83,9 +113,13 @@ def _check_flags(task: Task, flags: Mapping[str, Any]) -> None:
 
 
 def settle_keys(
-    task: Task, plan: Plan | None, arguments: dict[str, Any], lr: float | None
+    task: Task,
+    plan: Plan | None,
+    arguments: dict[str, Any],
+    lr: float | None,
+    model: nn.Module | None = None,
 ) -> TrainingKeys:
-    """The trainer's `arguments` come first, then the plan, then the task's defaults."""
+    """The trainer's `arguments` come first, then the plan, the model's defaults and the task's."""
     if isinstance(arguments.get("optimizer"), Optimizer):
         if lr is not None:
             raise FeedlineError("A torch optimizer has its own rate, so leave `lr` out.")
@@ -97,6 +131,7 @@ def settle_keys(
         defaults = task.defaults(plan.model.name if plan.model else None, plan.batch_size)
         layers[:0] = [
             {key: value for key, value in defaults.items() if key != "model"},
+            {} if model is None else defaults_of(model),
             _given(plan),
         ]
     if lr is not None:

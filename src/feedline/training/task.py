@@ -1,7 +1,7 @@
 """What the trainer needs to know about a task."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from math import fsum
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from feedline.tools.init.survey import Survey
 
 Criterion = Callable[[Any, Any], Tensor]  #: `f(output, target)`, a mean over samples
+Metric = Callable[[Any, Any], float]  #: `f(scores, truth)`, of NumPy arrays for a whole validation
 
 #: Named (sum, count) pairs. A figure is its sum over its count, each added up over all ranks.
 Sums = Mapping[str, tuple[Tensor, Tensor | float]]
@@ -80,8 +81,32 @@ class Task:
         return Summary(loss_figures(means(losses)) | means(metrics), {})
 
     def use_loss(self, loss: Criterion | Mapping[str, Any]) -> None:
-        """Take a trainer's `loss=`, or the keys under a plan's `loss:`."""
-        raise FeedlineError(f"`loss` cannot be chosen: {type(self).__name__} brings its own.")
+        """Take the user's function, or the keys under a plan's `loss:`."""
+        raise FeedlineError(
+            f"`loss` cannot be chosen: {type(self).__name__} brings its own. To change it, "
+            "override `loss` in a subclass."
+        )
+
+    def use_metrics(self, metrics: Mapping[str, Metric | None]) -> None:
+        """Take the user's functions by name, and None for those of `figure_names` asked for."""
+        if any(metrics.values()):
+            raise FeedlineError(
+                f"{type(self).__name__} keeps no scores for a function of yours to measure. "
+                "Override `metrics` in a subclass."
+            )
+
+    @classmethod
+    def prepare_model(
+        cls, model: nn.Module, classes: int, targets: Iterable[Mapping[str, Any]] = ()
+    ) -> None:
+        """Add what the task keeps in a model, as buffers named `feedline_*`.
+
+        Called once it is built, and before training with some training records' `targets`, by key.
+        """
+
+    def table_rows(self, model: nn.Module, batch: Any, truth: bool) -> list[dict[str, Any]]:
+        """A flat row for each sample, as `--csv` writes it, and with `truth` its own label too."""
+        raise FeedlineError(f"The predictions of {type(self).__name__} do not fit into a table.")
 
     def to_onnx(self, model: nn.Module, size: Size, threshold: float | None) -> Any:
         """`model` as an ONNX `ModelProto` that takes uint8 `images`, or None if there is no way."""

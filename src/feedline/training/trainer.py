@@ -35,6 +35,7 @@ from feedline.training.setup import (
     read_timeout,
     require_validation,
     settle_keys,
+    some_targets,
     validation_digest,
 )
 from feedline.training.step import TrainStep
@@ -78,14 +79,17 @@ class Trainer:
         **keys: Any,
     ) -> None:
         group, builder = Group(device), plan_builder(loader) or plan_builder(val)
-        task = make_task(
-            builder, task, loss.to(group.device) if isinstance(loss, nn.Module) else loss
-        )
+        loss = loss.to(group.device) if isinstance(loss, nn.Module) else loss
+        monitor = keys.get("monitor")
+        task = make_task(builder, task, loss, monitor if isinstance(monitor, str) else None)
         plan = builder.plan if builder else None
-        settled = settle_keys(task, plan, {**keys, "optimizer": optimizer}, lr)
+        settled = settle_keys(task, plan, {**keys, "optimizer": optimizer}, lr, model)
         if val is None:
             require_validation(settled)
 
+        if builder:
+            targets = some_targets(builder) if plan_builder(loader) else ()
+            task.prepare_model(model, len(builder.classes), targets)
         self.model = model.to(group.device)
         if not isinstance(optimizer, Optimizer):
             optimizer = build_optimizer(settled.optimizer, self.model, group.device)

@@ -11,8 +11,8 @@ import torch
 import torch.distributed as dist
 
 import feedline as fl
-from feedline.media import files
 from feedline.report.page import Report
+from feedline.storage import retrying
 from feedline.system import waiting
 from feedline.training.checkpoints import checkpointer
 from tests.training import parts
@@ -26,7 +26,7 @@ def keys_for(data):
 
 def hasty(*arguments):
     """The command, with all of its waits cut short."""
-    files.RETRY_WAITS, files.OUTAGE_WAITS, waiting.NOTICE_AFTER = (), (0.1,), 0.5
+    retrying.RETRY_WAITS, retrying.OUTAGE_WAITS, waiting.NOTICE_AFTER = (), (0.1,), 0.5
     Report.update = lambda self, final: None
     command(*arguments)
 

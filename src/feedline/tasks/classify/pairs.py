@@ -7,9 +7,8 @@ from torch import Tensor, nn
 
 from feedline.errors import FeedlineError
 from feedline.loader.recipes.batch import sample_count
-from feedline.tasks.classify.criterion import sum_and_count
-from feedline.tasks.classify.scores import answers
 from feedline.tasks.classify.task import Classify
+from feedline.tasks.common.criterion import sum_and_count
 from feedline.training.task import Criterion, Sums
 
 
@@ -33,7 +32,7 @@ class Pairs(Classify):
             and output.shape[1] > 1
             and not target.is_floating_point()
         )
-        said = answers(output, self._counted(target), None) if classifies else None
+        said = self._said(output, target, None) if classifies else None
         return self._loss(output, batch), said
 
     def _loss(self, output: Any, batch: Any) -> Sums:

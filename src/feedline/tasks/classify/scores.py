@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
+from feedline.tasks.common.ranking import roc_auc
 from feedline.tasks.common.scored import MISTAKES
 from feedline.training.task import Summary
 
@@ -29,6 +30,13 @@ def answers(logits: Tensor, labels: Tensor, ids: Sequence[str] | None) -> Answer
     columns = (labels.numpy(), guesses.numpy(), top5.numpy(), confidences.numpy())
     keep = ((labels >= 0) & (labels < logits.shape[1])).numpy()
     return Answers(*(column[keep] for column in (*columns, np.array(ids or [""] * len(labels)))))
+
+
+def class_auc(scores: NDArray[np.float32], labels: NDArray[np.int64]) -> dict[str, float]:
+    """Of the second of two classes, or else the mean of each class that occurs against the rest."""
+    numbers = [1] if scores.shape[1] == 2 else np.unique(labels)
+    areas = [area for n in numbers if (area := roc_auc(scores[:, n], labels == n)) is not None]
+    return {"auc": float(np.mean(areas))} if areas else {}
 
 
 def class_scores(batches: Sequence[Answers], classes: Sequence[str]) -> Summary:

@@ -5,30 +5,28 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from torch import Tensor, nn
-from torch.nn import functional
 
 from feedline.geometry.affine import Size
 from feedline.models.onnx import FromBytes, onnx_graph
-from feedline.models.timm_models import TIMM
-from feedline.tasks.classify.criterion import divisor, sum_and_count
 from feedline.tasks.classify.data import ClassifyRecipe
-from feedline.tasks.classify.scores import answers, class_scores
-from feedline.tasks.common.class_weights import FLAGS, class_weights
-from feedline.tasks.common.scored import ScoredTask
+from feedline.tasks.classify.scores import answers, class_auc, class_scores
+from feedline.tasks.common.class_weights import FLAGS
+from feedline.tasks.common.criterion import sum_and_count
+from feedline.tasks.common.cross_entropy import CrossEntropy
+from feedline.tasks.common.whole_picture import Outputs, WholePictureTask
 from feedline.training.task import Criterion, Summary, Sums
 
+#: Up to so many, `auc` is measured unasked. It needs every score: 4 bytes a class and record.
+FEW_CLASSES = 32
 
-class Classify(ScoredTask):
+
+class Classify(WholePictureTask):
     data = ClassifyRecipe()
-    model_providers = (TIMM,)
-    figure_names = ("accuracy", "top5", "balanced_accuracy", "macro_f1")
+    figure_names = ("accuracy", "top5", "balanced_accuracy", "macro_f1", "auc")
     monitor = "accuracy"
     shared_count = True
     flags: ClassVar[Mapping[str, Any] | None] = FLAGS
-    _criterion: Criterion | None = None
-
-    def defaults(self, model: str | None, batch_size: int) -> dict[str, Any]:
-        return {"model": "resnet18"}
+    _loss_keys = CrossEntropy()
 
     def loss(self, model: nn.Module, batch: Any) -> Sums:
         return self._loss(model(self.inputs(model, batch.images)), batch)
@@ -37,7 +35,7 @@ class Classify(ScoredTask):
         if callable(loss):
             self._criterion = loss
         else:
-            super().use_loss(loss)
+            self._loss_keys = CrossEntropy.model_validate(loss)
 
     def predict(self, model: nn.Module, batch: Any) -> list[dict[str, Any]]:
         scores = model(self.inputs(model, batch.images)).float().softmax(1)
@@ -47,6 +45,14 @@ class Classify(ScoredTask):
             for labels, row in zip(best.indices.tolist(), best.values.tolist(), strict=True)
         ]
         return [{"label": next(iter(top)), "score": max(top.values()), "top": top} for top in tops]
+
+    def table_rows(self, model: nn.Module, batch: Any, truth: bool) -> list[dict[str, Any]]:
+        scores = self._outputs(model, batch).softmax(1)
+        guesses, labels = (
+            [self.classes[number] for number in each.tolist()]
+            for each in (scores.argmax(1), batch.labels)
+        )
+        return self._table(scores, label=guesses, truth=labels if truth else None)
 
     def to_onnx(self, model: nn.Module, size: Size, threshold: float | None) -> Any:
         return onnx_graph(FromBytes(model, lambda logits: logits.softmax(1)), size, ["scores"])
@@ -64,24 +70,31 @@ class Classify(ScoredTask):
 
     def _look(self, model: nn.Module, batch: Any) -> tuple[Sums, Any]:
         logits = model(self.inputs(model, batch.images))
-        return self._loss(logits, batch), answers(logits, self._counted(batch.labels), batch.ids)
+        return self._loss(logits, batch), self._said(logits, batch.labels, batch.ids)
+
+    def _said(self, logits: Tensor, labels: Tensor, ids: Sequence[str] | None) -> Any:
+        """The answers, and all the scores if they are few or were asked for."""
+        labels, count = self._counted(labels), logits.shape[1]
+        said = answers(logits, labels, ids)
+        if count > FEW_CLASSES and not any(f or name == "auc" for name, f in self._metrics.items()):
+            return said, None
+        scores = logits[(labels >= 0) & (labels < count)].float().softmax(1).numpy(force=True)
+        return said, Outputs(said.ids, scores, said.labels)
 
     def _score(self, seen: Sequence[Any]) -> Summary:
-        return Summary({}, {}) if seen[0] is None else class_scores(seen, self.classes)
+        if seen[0] is None:
+            return Summary({}, {})
+        said, kept = zip(*seen, strict=True)
+        figures, details = class_scores(said, self.classes)
+        if figures and kept[0] is not None:
+            _, scores, labels = Outputs.joined(kept)
+            figures |= class_auc(scores, labels) | self._users_figures(scores, labels)
+        return Summary(figures, details)
 
     def _loss(self, logits: Tensor, batch: Any) -> Sums:
-        targets, samples = batch.targets, len(batch.ids)
         if self._criterion:
-            return {"loss": sum_and_count(self._criterion, logits, targets, samples)}
-        weights = class_weights(self, batch.flags.get("class_weights"), logits.device)
-        smoothing = batch.flags.get("label_smoothing", 0.0)
-        total = functional.cross_entropy(
-            logits.float(), targets, weights, reduction="sum", label_smoothing=smoothing
-        )
-        if weights is None:
-            return {"loss": (total, samples)}
-        mixed = targets.is_floating_point()
-        return {"loss": (total, (targets * weights).sum() if mixed else divisor(targets, weights))}
+            return {"loss": sum_and_count(self._criterion, logits, batch.targets, len(batch.ids))}
+        return {"loss": self._loss_keys.of(self, logits, batch.targets, batch.flags)}
 
     def _counted(self, labels: Tensor) -> Tensor:
         """-1 in place of a label that the loss ignores."""

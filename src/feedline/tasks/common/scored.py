@@ -5,13 +5,15 @@ from typing import Any
 
 from torch import nn
 
-from feedline.training.task import Summary, Sums, Task, as_floats, loss_figures, means
+from feedline.training.task import Criterion, Summary, Sums, Task, as_floats, loss_figures, means
 
 MISTAKES = 24  #: the worst so many are kept for the report
 
 
 class ScoredTask(Task):
     """A subclass's own `loss` and `metrics` count in validation, beside the task's figures."""
+
+    _criterion: Criterion | None = None  #: the user's, in a task that takes one
 
     def __init_subclass__(cls) -> None:
         """The parent's `shared_count` says nothing of a new loss, whose gradient it could skew."""

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from feedline.models.inpainter import Inpainter
 from feedline.models.provider import baseline
 from feedline.models.smooth_fill import smooth_fill
+from feedline.tasks.common.criterion import only_a_function, sum_and_count
 from feedline.tasks.common.picture_scores import (
     Scored,
     as_bytes,
@@ -20,7 +21,7 @@ from feedline.tasks.common.picture_scores import (
 )
 from feedline.tasks.common.scored import ScoredTask
 from feedline.tasks.inpaint.data import InpaintBatch, InpaintRecipe
-from feedline.training.task import Summary, Sums, as_floats
+from feedline.training.task import Criterion, Summary, Sums, as_floats
 
 
 class Inpaint(ScoredTask):
@@ -34,7 +35,10 @@ class Inpaint(ScoredTask):
         return {"model": "inpainter"}
 
     def loss(self, model: nn.Module, batch: InpaintBatch) -> Sums:
-        return _errors(self._run(model, batch), batch.images, batch.masks)
+        return self._errors(self._run(model, batch), batch.images, batch.masks)
+
+    def use_loss(self, loss: Criterion | Mapping[str, Any]) -> None:
+        self._criterion = only_a_function(self, loss)
 
     def predict(self, model: nn.Module, batch: InpaintBatch) -> list[dict[str, Any]]:
         guesses = as_bytes(self._run(model, batch)).where(batch.masks, batch.images)
@@ -62,7 +66,7 @@ class Inpaint(ScoredTask):
             own, truth, masks = (each[at, counted] for each in (output, batch.images, batch.masks))
             guess = as_bytes(own).where(masks, truth)
             figures = psnr(guess, truth).tolist(), ssim(guess, truth).tolist()
-            losses = as_floats(_errors(own, truth, masks))
+            losses = as_floats(self._errors(own[None], truth[None], masks[None]))
             scored.append(Scored(id_, int(batch.lengths[at]), *figures, losses))
         return {}, scored
 
@@ -80,10 +84,11 @@ class Inpaint(ScoredTask):
         frames = self.inputs(model, batch.images).masked_fill(masks, 0)
         return checked_output(model(frames, masks, **flows), batch.images)
 
-
-def _errors(output: Tensor, truth: Tensor, masks: Tensor) -> Sums:
-    error = (output - truth / 255).abs().mean(-3, keepdim=True)
-    return {
-        name: ((error * where).sum(), where.sum())
-        for name, where in (("holes", masks), ("outside", ~masks))
-    }
+    def _errors(self, output: Tensor, truth: Tensor, masks: Tensor) -> Sums:
+        if self._criterion:
+            return {"loss": sum_and_count(self._criterion, output, truth / 255, len(truth))}
+        error = (output - truth / 255).abs().mean(-3, keepdim=True)
+        return {
+            name: ((error * where).sum(), where.sum())
+            for name, where in (("holes", masks), ("outside", ~masks))
+        }

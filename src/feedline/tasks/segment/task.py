@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -12,11 +12,13 @@ from torch.nn import functional
 from feedline.errors import FeedlineError
 from feedline.geometry.affine import Size
 from feedline.media.class_mask import IGNORE
+from feedline.models import torchvision_models, transformers_models
 from feedline.models.onnx import FromBytes, onnx_graph
 from feedline.models.smp_models import SMP
-from feedline.plan.values import Keys
 from feedline.targets.original import originals_of
-from feedline.tasks.common.class_weights import FLAGS, class_weights
+from feedline.tasks.common.class_weights import FLAGS
+from feedline.tasks.common.criterion import sum_and_count
+from feedline.tasks.common.cross_entropy import CrossEntropy
 from feedline.tasks.common.scored import ScoredTask
 from feedline.tasks.segment.data import SegmentBatch, SegmentRecipe
 from feedline.tasks.segment.scores import class_shares, compare, mask_scores, predicted_mask
@@ -25,28 +27,28 @@ from feedline.training.task import Criterion, Summary, Sums
 from feedline.transforms.settings import NonNegative
 
 
-class _Loss(Keys):
-    name: Literal["cross_entropy"] | None = None
+class _Loss(CrossEntropy):
     dice: NonNegative = 0  #: the weight of the Dice loss
 
 
 class Segment(ScoredTask):
     data = SegmentRecipe()
-    model_providers = (SMP,)
+    model_providers = (SMP, transformers_models.SEGMENTERS, torchvision_models.SEGMENTERS)
     figure_names = ("miou", "pixel_accuracy", "dice", "iou/")
     monitor = "miou"
     flags: ClassVar[Mapping[str, Any] | None] = FLAGS
     shared_count = True
-    _dice = 0.0
+    _loss_keys = _Loss()
 
     def defaults(self, model: str | None, batch_size: int) -> dict[str, Any]:
         return {"model": "smp/unet"}
 
     def use_loss(self, loss: Criterion | Mapping[str, Any]) -> None:
         if callable(loss):
-            super().use_loss(loss)
-        self._dice = _Loss.model_validate(loss).dice
-        if self._dice:  # which counts pictures, and not pixels
+            self._criterion = loss
+            return
+        self._loss_keys = _Loss.model_validate(loss)
+        if self._loss_keys.dice:  # which counts pictures, and not pixels
             vars(self)["shared_count"] = False
 
     def logits(self, model: nn.Module, batch: SegmentBatch) -> Tensor:
@@ -91,16 +93,15 @@ class Segment(ScoredTask):
 
     def _loss(self, logits: Tensor, batch: SegmentBatch) -> Sums:
         truth, counted = batch.masks.long(), batch.masks != IGNORE
-        weights = class_weights(self, batch.flags.get("class_weights"), logits.device)
-        smoothing = batch.flags.get("label_smoothing", 0.0)
-        total = functional.cross_entropy(
-            logits, truth, weights, ignore_index=IGNORE, reduction="sum", label_smoothing=smoothing
-        )
-        count = (counted if weights is None else weights[truth * counted] * counted).sum()
-        terms = {"cross_entropy": (total, count)}
-        if self._dice:
+        if self._criterion:
+            return {"loss": sum_and_count(self._criterion, logits, truth, len(truth))}
+        keys = self._loss_keys
+        terms = {
+            str(keys.name or "cross_entropy"): keys.of(self, logits, truth, batch.flags, IGNORE)
+        }
+        if keys.dice:
             dice, pictures = _dice_loss(logits, truth, counted)
-            terms["dice"] = self._dice * dice, pictures
+            terms["dice"] = keys.dice * dice, pictures
         return terms
 
     def _checked(self, output: Any, size: Sequence[int]) -> Tensor:

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from feedline.models.plane_sweep import PlaneSweep
 from feedline.models.provider import baseline
+from feedline.tasks.common.criterion import only_a_function, sum_and_count
 from feedline.tasks.common.picture_scores import (
     Scored,
     as_bytes,
@@ -19,7 +20,7 @@ from feedline.tasks.common.picture_scores import (
 )
 from feedline.tasks.common.scored import ScoredTask
 from feedline.tasks.views.data import ViewsBatch, ViewsRecipe
-from feedline.training.task import Summary, Sums, as_floats
+from feedline.training.task import Criterion, Summary, Sums, as_floats
 
 
 class Views(ScoredTask):
@@ -34,7 +35,10 @@ class Views(ScoredTask):
         return {"model": "plane-sweep"}
 
     def loss(self, model: nn.Module, batch: ViewsBatch) -> Sums:
-        return _error(*self._run(model, batch))
+        return self._error(*self._run(model, batch))
+
+    def use_loss(self, loss: Criterion | Mapping[str, Any]) -> None:
+        self._criterion = only_a_function(self, loss)
 
     def predict(self, model: nn.Module, batch: ViewsBatch) -> list[dict[str, Any]]:
         output, truth = self._run(model, batch)
@@ -61,7 +65,8 @@ class Views(ScoredTask):
         for id_, output, truth in zip(batch.ids, *self._run(model, batch), strict=True):
             guess = as_bytes(output)
             figures = psnr(guess, truth).tolist(), ssim(guess, truth).tolist()
-            scored.append(Scored(id_, len(truth), *figures, as_floats(_error(output, truth))))
+            losses = as_floats(self._error(output[None], truth[None]))
+            scored.append(Scored(id_, len(truth), *figures, losses))
         return {}, scored
 
     def _score(self, seen: Sequence[Any]) -> Summary:
@@ -75,7 +80,8 @@ class Views(ScoredTask):
         )
         return checked_output(output, truth), truth
 
-
-def _error(output: Tensor, truth: Tensor) -> Sums:
-    errors = (output - truth / 255).square().mean((-3, -2, -1))
-    return {"loss": (errors.sum(), errors.numel())}
+    def _error(self, output: Tensor, truth: Tensor) -> Sums:
+        if self._criterion:
+            return {"loss": sum_and_count(self._criterion, output, truth / 255, len(truth))}
+        errors = (output - truth / 255).square().mean((-3, -2, -1))
+        return {"loss": (errors.sum(), errors.numel())}

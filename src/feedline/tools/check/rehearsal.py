@@ -1,5 +1,6 @@
 """What a plan will do with its data, and whether a run of it would get going."""
 
+import contextlib
 from typing import Any
 
 import torch
@@ -15,6 +16,8 @@ from feedline.plan.messages import at
 from feedline.plan.plan import resolved
 from feedline.tools.check.findings import Report
 from feedline.training.checkpoints.best import require_measured
+from feedline.training.choosing import chosen_metrics
+from feedline.training.parameters import PartsError
 from feedline.training.run import plan_model
 from feedline.training.setup import make_task
 from feedline.training.task import Task
@@ -64,8 +67,11 @@ def rehearse(builder: PlanBatchBuilder, report: Report) -> None:
             if builder.data.val
             else None
         )
-        # A stand-in, so that a wrong model does not hide a wrong optimizer.
-        Trainer(nn.Linear(1, 1), Loader(builder), val, device="cpu", compile=False)
+        if model is not None:
+            Trainer(model, Loader(builder), val, device="cpu", compile=False)
+        else:  # a stand-in, so that a wrong model does not hide a wrong optimizer
+            with contextlib.suppress(PartsError):
+                Trainer(nn.Linear(1, 1), Loader(builder), val, device="cpu", compile=False)
     with report.catching(MISTAKES), at(origin):
         _check_monitor(builder, task)
     for number, span in enumerate(builder.stream.timeline.spans):
@@ -88,6 +94,7 @@ def _check_monitor(builder: PlanBatchBuilder, task: Task) -> None:
     monitor, figures = builder.plan.monitor, figures_of(task)
     if not monitor or figures is None:
         return
+    figures += chosen_metrics(task, builder.plan.metrics or (), None, resolved(builder.plan).folder)
     if (figure := monitor.rpartition("/")[2]).startswith("loss_"):  # the model names its terms
         figures.append(figure)
     sources = builder.data.val if len(builder.data.val) > 1 else []

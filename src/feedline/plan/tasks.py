@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 #: What the built-in names are short for.
 TASKS = {
     "classify": "feedline.tasks.classify:Classify",
+    "multilabel": "feedline.tasks.multilabel:Multilabel",
+    "regress": "feedline.tasks.regress:Regress",
     "detect": "feedline.tasks.detect:Detect",
     "segment": "feedline.tasks.segment:Segment",
     "inpaint": "feedline.tasks.inpaint:Inpaint",

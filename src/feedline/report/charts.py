@@ -1,4 +1,4 @@
-"""Line charts in SVG. Text is placed in percent, so a chart fits any width and stays legible."""
+"""Charts in SVG. Text is placed in percent, so a chart fits any width and stays legible."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from math import ceil, floor, log10
@@ -79,6 +79,21 @@ def chart(
     return panel(title, tag("div.plot", plot), legend, note=note)
 
 
+def scatter(title: str, pairs: Sequence[Sequence[float | None]], note: str = "") -> Html:
+    """Dots on equal axes, with the diagonal. Those with a None are left out."""
+    points = np.array([pair for pair in pairs if None not in pair], float)
+    if not len(points):
+        return Html()
+    axis = _linear_axis(points, share=False, from_zero=False)
+    dots = (
+        tag("circle", cx=f"{axis.place(x):.2f}%", cy=f"{100 - axis.place(y):.2f}%", r=2.5)
+        for x, y in points.tolist()
+    )
+    diagonal = tag("line.mark", x1=0, y1="100%", x2="100%", y2=0)
+    drawn = _grid(axis, axis), diagonal, tag("g.s0", dots, fill_opacity=0.6)
+    return panel(title, tag("div.plot", tag("svg", drawn, role="img", aria_label=title)), note=note)
+
+
 def _thinned(points: NDArray[np.float64]) -> NDArray[np.float64]:
     if len(points) <= MOST_POINTS:
         return points
@@ -91,6 +106,11 @@ def _axis(values: NDArray[np.float64], share: bool, from_zero: bool) -> Axis:
         first, last = floor(log10(low)), ceil(log10(high))
         ticks = [10.0**power for power in range(first, last + 1, ceil((last - first) / 5))]
         return Axis(10.0**first, 10.0**last, ticks, logarithmic=True)
+    return _linear_axis(values, share, from_zero)
+
+
+def _linear_axis(values: NDArray[np.float64], share: bool, from_zero: bool) -> Axis:
+    low, high = float(values.min()), float(values.max())
     if from_zero or high - low <= 1e-4 * abs(high):  # a flat line needs something to compare with
         low, high = min(low, 0), max(high, 0) if low or high else 1
     interval = _interval(high - low, 4)

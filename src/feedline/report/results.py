@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
-from feedline.report.charts import COLOURS, SHARES, chart
+from feedline.report.charts import COLOURS, SHARES, chart, scatter
 from feedline.report.markup import Content, Html, panel, section, table, tag
 from feedline.report.wording import is_share, title_of, written
 
@@ -19,11 +19,16 @@ def results(details: Mapping[str, Any]) -> Html:
     classes = details.get("classes", {})
     panels = [
         _ranking("Classes", "Class", classes),
+        _ranking("Columns", "Column", details.get("columns", {})),
         _ranking("Records", "Record", details.get("records", {})),
         _confusion(details["confusion"], list(classes), details.get("counts", "samples"))
         if "confusion" in details
         else "",
         _precision_recall(details.get("curves", {})),
+        *(
+            scatter(name, pairs, note="The model's answer (up) against the truth (across).")
+            for name, pairs in details.get("pairs", {}).items()
+        ),
     ]
     if not any(panels):
         return Html()
@@ -51,7 +56,8 @@ def _ranking(title: str, noun: str, rows: Mapping[str, Mapping[str, Any]]) -> Ht
     score = _score(rows)
     first = next(iter(rows.values()))
     columns = sorted(first, key=lambda name: (name == score, not isinstance(first[name], int)))
-    full = 1 if is_share(score) else max(row[score] or 0 for row in rows.values()) or 1
+    ends_at_1 = is_share(score) or score == "r2"
+    full = 1 if ends_at_1 else max(row[score] or 0 for row in rows.values()) or 1
 
     def cells(name: str) -> list[Content]:
         row = rows[name]

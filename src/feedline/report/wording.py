@@ -7,11 +7,15 @@ from feedline.plan.stage import StageKeys
 from feedline.plan.transform_list import name_and_settings
 
 _SHARES = re.compile(
-    r"(balanced_|pixel_)?accuracy|m?iou|dice|top5|(macro_)?f1|precision|recall|ap(\d+|_\w+)?|data_wait"
+    r"(balanced_|pixel_)?accuracy|m?iou|dice|top5|(macro_)?f1|precision|recall"
+    r"|m?ap|ap(\d+|_\w+)|auc|data_wait"
 )
+_BY_CLASS = ("ap", "iou", "f1", "auc", "rmse", "mae", "r2")
 _TITLES = {
     "top5": "Top-5 accuracy",
     "macro_f1": "Macro F1",
+    "map": "Mean AP",
+    "r2": "R²",
     "miou": "Mean IoU",
     "iou": "IoU",
     "lr": "Learning rate",
@@ -21,7 +25,7 @@ _TITLES = {
 
 
 def title_of(figure: str) -> str:
-    if re.fullmatch(r"ap\d*|psnr|ssim|f1", figure):
+    if re.fullmatch(r"ap\d*|psnr|ssim|f1|auc|rmse|mae", figure):
         return figure.upper()
     if figure.startswith("ap_"):
         return f"AP, {figure[3:]} boxes"
@@ -34,7 +38,10 @@ def is_share(figure: str) -> bool:
 
 
 def is_best_low(figure: str) -> bool:
-    words = re.split("[^a-z]+", figure.rpartition("/")[2].lower())
+    """`figure` may begin with a source's name, and end with that of a class or column."""
+    *before, last = figure.split("/")
+    last = next((part for part in before if part in _BY_CLASS), last)
+    words = re.split("[^a-z]+", last.lower())
     return not {"loss", "error", "mae", "mse", "rmse"}.isdisjoint(words)
 
 
@@ -52,4 +59,5 @@ def written(figure: str, value: float | None) -> str:
 def stage_summary(stage: StageKeys, size: Sequence[int]) -> str:
     transforms = ", ".join(name_and_settings(each)[0] for each in stage.transforms or [])
     flags = ", ".join(f"{name}: {value}" for name, value in (stage.flags or {}).items())
-    return " · ".join(filter(None, (f"{size[0]} × {size[1]}", transforms, flags)))
+    frozen = stage.freeze and f"frozen: {', '.join(stage.freeze)}"
+    return " · ".join(filter(None, (f"{size[0]} × {size[1]}", transforms, flags, frozen or "")))

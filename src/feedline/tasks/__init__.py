@@ -8,10 +8,12 @@ if TYPE_CHECKING:
     from feedline.tasks.classify import Classify
     from feedline.tasks.detect import Detect
     from feedline.tasks.inpaint import Inpaint
+    from feedline.tasks.multilabel import Multilabel
+    from feedline.tasks.regress import Regress
     from feedline.tasks.segment import Segment
     from feedline.tasks.views import Views
 
-__all__ = ["Classify", "Detect", "Inpaint", "Segment", "Views"]
+__all__ = ["Classify", "Detect", "Inpaint", "Multilabel", "Regress", "Segment", "Views"]
 
 
 def __getattr__(name: str) -> Any:

@@ -7,8 +7,9 @@ import pytest
 import torch
 
 from feedline.report.page import Report
+from tests.tasks.value_sets import keys_of
 from tests.training import parts
-from tests.training.parts import assert_identical, thawing_keys, train, weights
+from tests.training.parts import assert_identical, lines, thawing_keys, train, weights
 from tests.training.processes import run_ranks
 
 
@@ -20,6 +21,8 @@ def plans(colours):
         "gaps": gaps | {"clip_grad": 0.5},
         "micro": gaps | {"micro_batch": 1},
         "sync_bn": thawing_keys(colours, norm=True) | {"sync_bn": True},
+        "multilabel": keys_of("multilabel", loss="focal", batch_size=15),
+        "regress": keys_of("regress", batch_size=15),
         "norm": thawing_keys(colours, norm=True),
     }
 
@@ -44,10 +47,12 @@ def two(plans, tmp_path_factory):
     return root
 
 
-@pytest.mark.parametrize("name", ["thawing", "gaps", "micro", "sync_bn"])
-def test_two_ranks_give_the_weights_of_one(plans, two, tmp_path, name):
-    train(plans[name], tmp_path)
+@pytest.mark.parametrize("name", ["thawing", "gaps", "micro", "sync_bn", "multilabel", "regress"])
+def test_two_ranks_give_the_weights_and_figures_of_one(plans, two, tmp_path, name):
+    figures = train(plans[name], tmp_path)
     torch.testing.assert_close(weights(two / name), weights(tmp_path), rtol=1e-4, atol=1e-6)
+    line = lines(two / name, "val")[-1]
+    assert {figure: line[figure] for figure in figures} == pytest.approx(figures, rel=1e-3)
 
 
 def test_those_batches_leave_a_layer_unused_on_no_rank_on_one_and_on_both(plans, monkeypatch):

@@ -7,7 +7,7 @@ from zlib import crc32
 
 from PIL import Image
 
-from feedline.report.drawing import Box, Colour, class_colour, draw_boxes, draw_tag
+from feedline.report.drawing import Box, Colour, class_colour, draw_boxes, draw_tag, line_height
 
 
 def annotate(picture: Image.Image, prediction: Mapping[str, Any], classes: Sequence[str]) -> None:
@@ -21,7 +21,7 @@ def annotate(picture: Image.Image, prediction: Mapping[str, Any], classes: Seque
         text = "" if name is None else str(name)
         return text if score is None else f"{text} {score:.0%}"
 
-    size = max(11, round(max(picture.size) / 48))
+    size = _text_size(picture)
     if "boxes" in prediction:
         found = zip_longest(*(prediction.get(key, ()) for key in ("boxes", "labels", "scores")))
         boxes = [
@@ -32,3 +32,15 @@ def annotate(picture: Image.Image, prediction: Mapping[str, Any], classes: Seque
     elif "label" in prediction:
         name, score = prediction["label"], prediction.get("score")
         draw_tag(picture, (0, 0), caption(name, score), colour(name), size * 3 // 2)
+
+
+def draw_lines(picture: Image.Image, lines: Mapping[str, str], classes: Sequence[str]) -> None:
+    """A tag for each class in `lines`, one under another, as far as they fit."""
+    size = _text_size(picture)
+    tops = range(0, picture.height - line_height(size) + 1, line_height(size))
+    for top, (name, text) in zip(tops, lines.items(), strict=False):
+        draw_tag(picture, (0, top), text, class_colour(classes.index(name)), size)
+
+
+def _text_size(picture: Image.Image) -> int:
+    return max(11, round(max(picture.size) / 48))

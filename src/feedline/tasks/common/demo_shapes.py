@@ -43,12 +43,14 @@ def draw_shape(
     return corners
 
 
-def scenes(rng: Generator, count: int, dark: bool) -> Iterator[tuple[str, Pixels, Shapes]]:
+def scenes(
+    rng: Generator, count: int, dark: bool, fewest: int = 2
+) -> Iterator[tuple[str, Pixels, Shapes]]:
     """Pictures with shapes in some cells of a grid, so that none hides another."""
     cells = [(x, y) for x in range(0, WIDTH, CELL) for y in range(0, HEIGHT, CELL)]
     for number in range(count):
         pixels, shapes = backdrop(rng, HEIGHT, WIDTH, dark), []
-        for corner in rng.permutation(cells)[: rng.integers(2, len(cells) + 1)]:
+        for corner in rng.permutation(cells)[: rng.integers(fewest, len(cells) + 1)]:
             shape, radius = str(rng.choice(list(SHAPES))), rng.uniform(16, 26)
             x, y = corner + rng.uniform(radius, CELL - radius - 1, 2)
             shapes.append((shape, draw_shape(pixels, rng, shape, (x, y), radius, dark)))

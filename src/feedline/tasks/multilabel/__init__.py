@@ -1,0 +1,5 @@
+"""Any number of classes for a picture."""
+
+from feedline.tasks.multilabel.task import Multilabel
+
+__all__ = ["Multilabel"]

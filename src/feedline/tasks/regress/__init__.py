@@ -1,0 +1,5 @@
+"""Numbers for a picture."""
+
+from feedline.tasks.regress.task import Regress
+
+__all__ = ["Regress"]

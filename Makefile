@@ -8,7 +8,7 @@ setup: .venv/installed
 
 .venv/installed: pyproject.toml setup.py tests/requirements-oracle.txt $(COMPILED)
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet -e '.[dev,colmap,exr,onnx]'
+	$(BIN)/pip install --quiet -e '.[dev,cloud,parquet,transformers,colmap,exr,onnx]'
 	$(BIN)/pip install --quiet --no-deps -r tests/requirements-oracle.txt
 	touch $@
 

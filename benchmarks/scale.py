@@ -18,7 +18,7 @@ from PIL import Image
 import feedline as fl
 from benchmarks import feeds, output
 from benchmarks.timing import WORKERS
-from feedline.sources.indexing.index import SETTLED
+from feedline.storage.place import SETTLED
 
 CLASSES = 1000
 SCRATCH = tempfile.TemporaryDirectory(prefix="feedline-scale-")  # removed at exit

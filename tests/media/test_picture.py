@@ -7,7 +7,8 @@ from feedline.media import image
 from feedline.media.cache import PixelCache
 from feedline.media.faults import Faults
 from feedline.media.frames import ImageFrames
-from feedline.media.picture import ImageFile, MediaStore, VerifiedHeaders
+from feedline.media.header import VerifiedHeaders
+from feedline.media.picture import ImageFile, MediaStore
 from feedline.system.memory import SharedBlock
 
 

@@ -9,12 +9,13 @@ import pytest
 from PIL import Image
 
 from feedline.errors import BadRecordError, FeedlineError
-from feedline.media import files, open_decoders, video_index
+from feedline.media import open_decoders, video_index
 from feedline.media.cache import PixelCache
 from feedline.media.video import VideoFrames
 from feedline.media.video_decoder import Decoder
 from feedline.media.video_index import index_video
 from feedline.sources.layouts.videos.sequences import video_file
+from feedline.storage import retrying
 from feedline.system.memory import SharedBlock
 from tests.media.video_files import decode_whole, moving_frames, psnr, write_video
 
@@ -235,7 +236,7 @@ def test_damage_anywhere_makes_a_bad_record_before_any_frame_is_asked_for(tmp_pa
 
 
 def test_a_failed_read_is_retried_and_is_no_bad_record(tmp_path, monkeypatch):
-    monkeypatch.setattr(files, "RETRY_WAITS", (0, 0))
+    monkeypatch.setattr(retrying, "RETRY_WAITS", (0, 0))
     video = video_file(generated(tmp_path))
     (tmp_path / "b-frames.mp4").unlink()
     for read in (lambda: video.frames([0]), lambda: index_video(str(tmp_path / "b-frames.mp4"))):

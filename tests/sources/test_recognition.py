@@ -138,7 +138,7 @@ def test_a_split_that_cannot_be_read_does_not_seem_absent(tmp_path, monkeypatch,
 
     write(tmp_path, {"a.jpg": None, **files})
     assert find_layout(tmp_path).splits(tmp_path) == ["train", "val"]
-    monkeypatch.setattr("feedline.media.files.RETRY_WAITS", ())
+    monkeypatch.setattr("feedline.storage.retrying.RETRY_WAITS", ())
     monkeypatch.setattr("feedline.sources.files.text.open", guarded, raising=False)
     with pytest.raises(FeedlineError, match=r"val\.\w+ could not be read.*Permission denied"):
         find_layout(tmp_path).splits(tmp_path)

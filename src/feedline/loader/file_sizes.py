@@ -1,16 +1,13 @@
 """The sizes of the first files that a source serves, which stand for its contents in a state."""
 
-import os
-import stat
-from concurrent.futures import ThreadPoolExecutor
-
+from feedline.errors import ReadError
 from feedline.order.hashing import key_of
 from feedline.order.passes import Passes
 from feedline.sources.subset import SourceSubset
-from feedline.system.waiting import naming
+from feedline.storage.concurrency import concurrently
+from feedline.storage.files import file_size
 
 SAMPLED = 256  # files per source
-THREADS = 8  # on a network disk, each size is a round trip
 UNKNOWN = "--"
 
 
@@ -46,13 +43,11 @@ class FileSizes:
 
 def sizes_of(files: list[str | None]) -> list[int | None]:
     """None for what is not a file, and nothing if no record has one."""
-    with ThreadPoolExecutor(THREADS) as pool:
-        return list(pool.map(_size, files)) if any(files) else []
+    return list(concurrently(_size, files)) if any(files) else []
 
 
 def _size(file: str | None) -> int | None:
     try:
-        found = naming(os.stat, file) if file else None
-    except OSError:  # reading the record will report it
+        return file_size(file) if file else None
+    except ReadError:  # reading the record will report it
         return None
-    return found.st_size if found and stat.S_ISREG(found.st_mode) else None

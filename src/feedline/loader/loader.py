@@ -26,6 +26,7 @@ from feedline.loader.workers.transfer import find_device
 from feedline.order.stream import ValidationStream, rank_slice
 from feedline.order.timeline import Timeline
 from feedline.plan.plan import Plan
+from feedline.storage.state import opening
 
 
 class Loader:
@@ -37,10 +38,11 @@ class Loader:
         split: "train", or "val" for every validation record once, in order.
         workers: Processes for this rank. By default the machine's cores, shared among its ranks.
         cache: The size of the machine's cache of decoded pixels, such as "8GB", or 0 for none.
+        disk_cache: The bound on what is kept on this machine's disk of remote and unpacked data.
         device: Where batches are moved to.
         rank, world_size: By default from `torch.distributed`, or `RANK` and `WORLD_SIZE`.
         prefetch: Batches that each worker makes ahead.
-        timeout: Seconds that one record may take before the worker counts as hung.
+        timeout: Seconds that one record may take, and for which storage that fails is retried.
         batch_size, batch_size_per_rank, seed, stages, collate_fn: For datasets; a plan has its own.
         num_workers, shuffle: As `DataLoader` has them. Its other arguments name their counterparts.
     """
@@ -52,6 +54,7 @@ class Loader:
         split: str = "train",
         workers: int | None = None,
         cache: str | int | None = None,
+        disk_cache: str | int | None = None,
         device: str | torch.device | None = None,
         rank: int | None = None,
         world_size: int | None = None,
@@ -93,6 +96,7 @@ class Loader:
             timeout=timeout,
             device=None if device is None else find_device(device),
         )
+        disk_bytes = parse_bytes(disk_cache, "disk_cache")
         if isinstance(data, BatchBuilder):
             self._builder = data
         elif isinstance(data, Plan | str | os.PathLike):
@@ -101,7 +105,8 @@ class Loader:
                     "With a plan, `batch_size`, `seed` and `stages` are keys of the plan, and "
                     "there is no `collate_fn`."
                 )
-            self._open(data if isinstance(data, Plan) else Plan.load(data))
+            with opening(disk_bytes, timeout):
+                self._open(data if isinstance(data, Plan) else Plan.load(data))
         elif batch_size and batch_size_per_rank:
             raise FeedlineError("Give `batch_size` (global) or `batch_size_per_rank`, not both.")
         else:

@@ -74,15 +74,15 @@ class PixelCache:
         words, span = self._words, _span(nbytes)
         return self._arena + words[_TOP] + span <= len(words) or words[_SWEEP] + span <= words[_TOP]
 
-    def put(self, key: int, array: NDArray[Any]) -> None:
-        """Keep a copy of `array` if there is room."""
+    def put(self, key: int, array: NDArray[Any]) -> bool:
+        """Keep a copy of `array` if there is room, and say whether this call did."""
         if not self.has_room(array.nbytes):
-            return
+            return False
         words = self._words
         with self.block.locked():
             at = 0 if self._find(key) else self._reserve(_span(array.nbytes))
         if not at:
-            return
+            return False
         words[at + _DTYPE] = ord(array.dtype.char)
         for axis in range(4):
             words[at + _SHAPE + axis] = array.shape[axis] if axis < array.ndim else 0
@@ -92,7 +92,8 @@ class PixelCache:
             for slot in self._probes(key):
                 if not words[slot] or words[words[slot + 1] + _KEY] != words[slot]:
                     words[at + _KEY], words[slot + 1], words[slot] = key, at, key
-                    break
+                    return True
+        return False
 
     def _probes(self, key: int) -> range:
         first = _HEADER + 2 * (key % self._slots)

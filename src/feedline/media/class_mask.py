@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from feedline.errors import BadRecordError
 from feedline.media import image, jpeg, png
 from feedline.media.cache import PixelCache
-from feedline.media.files import read_bytes
 from feedline.media.frames import cached
 from feedline.order.hashing import key_of
+from feedline.storage.files import read_bytes
 
 IGNORE = 255
 GREY = 0x010101  #: times a value, its colour as 0xRRGGBB

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feedline.errors import BadRecordError, FeedlineError
-from feedline.media.files import retrying
 from feedline.media.image import require_enough_bytes, require_sane_size
+from feedline.storage.files import confirmed, open_file
 
 
 def openexr(file: str) -> ModuleType:
@@ -31,7 +31,7 @@ def read_depth(archive: str, frame: int) -> NDArray[Any]:
     """[h, w], channel Z in its stored float type; 0 where it is not positive and finite."""
     name = f"{frame:05d}.exr"
     reader = openexr(archive)
-    data = retrying(partial(_member, name), archive)
+    data = confirmed(partial(_member, name), archive)
     try:
         for part in reader.File(io.BytesIO(data), header_only=True).parts:
             (x0, y0), (x1, y1) = (corner.tolist() for corner in part.header["dataWindow"])
@@ -47,11 +47,11 @@ def read_depth(archive: str, frame: int) -> NDArray[Any]:
 
 def _member(name: str, archive: str) -> bytes:
     try:
-        with zipfile.ZipFile(archive) as members:
+        with open_file(archive) as stream, zipfile.ZipFile(stream) as members:
             # Zipping a folder puts its name in front of every member's.
             found = next((m for m in members.namelist() if PurePosixPath(m).name == name), name)
             return members.read(found)
-    except MemoryError:
+    except (MemoryError, FeedlineError):
         raise
     except Exception as error:
         # A damaged offset fails a seek, and damaged bzip2 data is an `OSError` without a number.

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from hashlib import blake2b
 
 from feedline.errors import BadRecordError
+from feedline.storage.files import confirm_bytes
 from feedline.system.memory import SharedBlock
 
 _SLOTS, _PROBES, _SLOT, _CHECK = 8192, 4, 256, 8  # the last two in bytes
@@ -37,6 +38,7 @@ class Faults:
         try:
             yield
         except BadRecordError as error:
+            confirm_bytes()
             text = error.reason.encode(errors="replace")[: _SLOT - _CHECK].rstrip(b"\0")
             free = next((slot for slot in slots if not slot[_CHECK]), slots[0])
             free[:] = (_digest(key, text) + text).ljust(_SLOT, b"\0")

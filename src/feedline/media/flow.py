@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feedline.errors import BadRecordError
-from feedline.media.files import read_bytes
+from feedline.storage.files import read_bytes
 
 _HEADER = struct.Struct("<fii")  # magic, width, height
 _MAGIC = 202021.25

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from feedline.media import image, jpeg
 from feedline.media.cache import PixelCache
 from feedline.media.faults import Faults
-from feedline.media.files import file_key, read_bytes
 from feedline.media.image import Pixels
 from feedline.order.hashing import fold, key_of
+from feedline.storage.files import contents_key, note_kept, read_bytes
 
 Size = tuple[int, int]  #: (height, width)
 Indices = Sequence[int] | NDArray[np.integer]
@@ -98,13 +98,14 @@ def cached(
     cache: PixelCache | None, file: str, salt: int, read: Callable[[str], NDArray[Any]]
 ) -> NDArray[Any]:
     """`read(file)`, through the cache. `salt` tells apart the arrays that one file gives."""
-    key = fold(file_key(file), salt) or 1
+    key = fold(contents_key(file), salt) or 1
     if cache is not None and (array := cache.get(key)) is not None:
+        note_kept(file)
         return array
     with _FAULTS.remembering(key, file):
         array = read(file)
-    if cache is not None:
-        cache.put(key, array)
+    if cache is not None and cache.put(key, array):
+        note_kept(file)
     return array
 
 

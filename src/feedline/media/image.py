@@ -4,8 +4,6 @@ import contextlib
 import io
 import warnings
 from collections.abc import Iterator
-from functools import partial
-from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -14,7 +12,9 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 
 from feedline.errors import BadRecordError, FeedlineError
 from feedline.media import jpeg
-from feedline.media.files import read_bytes, retrying
+from feedline.media.header import ImageHeader, known_header
+from feedline.storage.files import read_bytes, read_part
+from feedline.storage.reader import current_reader
 
 Pixels = NDArray[np.uint8]  #: [H, W, 3], RGB
 
@@ -29,19 +29,6 @@ _FORMATS = ("PNG", "JPEG", "WEBP", "BMP", "TIFF", "GIF", "PPM", "JPEG2000", "AVI
 _HEIC_BRANDS = (b"heic", b"heix", b"hevc", b"hevx", b"heim", b"heis", b"mif1", b"msf1")
 
 
-class ImageHeader(NamedTuple):
-    """An image's size as stored, and the EXIF orientation (1 to 8) that makes it upright."""
-
-    height: int
-    width: int
-    orientation: int
-
-    @property
-    def size(self) -> tuple[int, int]:
-        """Upright (height, width)."""
-        return (self.width, self.height) if self.orientation > 4 else (self.height, self.width)
-
-
 def read_image(file: str) -> Pixels:
     """The whole picture. Raises `BadRecordError` if it cannot be decoded."""
     data = read_bytes(file)
@@ -51,18 +38,15 @@ def read_image(file: str) -> Pixels:
 
 def read_header(file: str) -> ImageHeader:
     """Size and orientation, without decoding. Raises `BadRecordError` if it is no image."""
-    for size in _HEADER_BYTES:
-        start = retrying(partial(_read_start, size), file)
+    if known := known_header(file):
+        return known
+    for size in () if current_reader() else _HEADER_BYTES:  # a sample needs all of it anyway
+        start = read_part(file, 0, size)
         # Other formats may keep their orientation after the pixels.
         if jpeg.read_header(start) or (start.startswith(b"\x89PNG") and b"IDAT" in start):
             with contextlib.suppress(BadRecordError):
                 return parse_header(start, file)
     return parse_header(read_bytes(file), file)
-
-
-def _read_start(size: int, file: str) -> bytes:
-    with open(file, "rb", buffering=0) as stream:
-        return stream.read(size)
 
 
 def parse_header(data: bytes, file: str) -> ImageHeader:

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from feedline.media.files import read_bytes
 from feedline.media.image import loaded, parse_header
+from feedline.storage.files import read_bytes
 
 
 def read_mask(file: str) -> NDArray[np.bool_]:

@@ -2,18 +2,19 @@
 
 from collections.abc import Callable
 from contextlib import nullcontext
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
 from feedline.media import image, jpeg
 from feedline.media.cache import PixelCache
 from feedline.media.faults import Faults
-from feedline.media.files import file_key, read_bytes
+from feedline.media.header import VerifiedHeaders
 from feedline.media.image import ImageHeader, Pixels
 from feedline.media.jpeg import Region
 from feedline.order.hashing import fold
-from feedline.system.memory import SharedBlock
+from feedline.storage.files import contents_key, note_kept, read_bytes
+from feedline.system.table import SharedTable
 
 
 class Picture(Protocol):
@@ -46,45 +47,6 @@ class Decoded:
         pass
 
 
-class VerifiedHeaders:
-    """The headers of image files that were decoded whole once, shared by a machine's workers.
-
-    Only these may be decoded in part, since a part could hide damage. The table may forget. A slot
-    is (key xor value, value), so one that two writers tore matches no key and needs no lock.
-    """
-
-    SLOTS = 1 << 21
-    PROBES = 8
-    BYTES = 16 * (SLOTS + PROBES)
-
-    def __init__(self, block: SharedBlock) -> None:
-        self._block = block
-        self._words = memoryview(block.buffer).cast("Q")
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return VerifiedHeaders, (self._block,)
-
-    def get(self, key: int) -> tuple[ImageHeader, bool] | None:
-        """The file's header, and whether it is a JPEG."""
-        at = self._slot(key)
-        check, value = self._words[at], self._words[at + 1]
-        if check ^ value != key:
-            return None
-        return ImageHeader(value >> 36, value >> 8 & 0xFFFFFFF, value & 15), bool(value & 16)
-
-    def put(self, key: int, header: ImageHeader, is_jpeg: bool) -> None:
-        at = self._slot(key)
-        value = header.height << 36 | header.width << 8 | is_jpeg << 4 | header.orientation
-        self._words[at], self._words[at + 1] = key ^ value, value
-
-    def _slot(self, key: int) -> int:
-        words, first = self._words, 2 * (key % self.SLOTS)
-        for at in range(first, first + 2 * self.PROBES, 2):
-            if words[at] ^ words[at + 1] in (0, key):
-                return at
-        return first
-
-
 class MediaStore:
     """What a machine remembers of the files it has decoded. No part can change a byte."""
 
@@ -93,10 +55,12 @@ class MediaStore:
         cache: PixelCache | None = None,
         verified: VerifiedHeaders | None = None,
         faults: Faults | None = None,
+        keys: SharedTable | None = None,
     ) -> None:
         self.cache = cache
         self.verified = verified
         self.faults = faults
+        self.keys = keys  #: for the `Reader`
 
 
 class ImageFile:
@@ -107,7 +71,7 @@ class ImageFile:
 
     def __init__(self, file: str, store: MediaStore, exact: bool = False) -> None:
         self._file, self._store, self.exact = file, store, exact
-        self._key = file_key(file)
+        self._key = contents_key(file)
         self._data: bytes | None = None
         known = store.verified and store.verified.get(self._key)
         self._is_verified = bool(known)
@@ -117,13 +81,14 @@ class ImageFile:
     def pixels(self, scale: int, region: Callable[[], Region]) -> Pixels:
         cache = self._store.cache
         if cache and (cached := cache.get(fold(self._key, scale))) is not None:
+            note_kept(self._file)
             return cached
         keep = cache and cache.has_room(3 * self.header.height * self.header.width // scale**2)
         if self._is_verified and self._is_jpeg and not keep:
             return image.decode(self._bytes(), self._file, scale, region())
         pixels = self._decode(scale)
-        if cache:
-            cache.put(fold(self._key, scale), pixels)
+        if cache and cache.put(fold(self._key, scale), pixels):
+            note_kept(self._file)
         return pixels
 
     def paint_once(self, salt: int, paint: Callable[[Pixels], None], out: Pixels) -> None:
@@ -131,12 +96,13 @@ class ImageFile:
         store, key = self._store, fold(self._key, salt)
         if store.cache and (cached := store.cache.get(key)) is not None:
             out[...] = cached
+            note_kept(self._file)
             return
         self._store = MediaStore(None, store.verified, store.faults)
         paint(out)
         self._store = store
-        if store.cache:
-            store.cache.put(key, out)
+        if store.cache and store.cache.put(key, out):
+            note_kept(self._file)
 
     def verify(self) -> None:
         if not self._is_verified:

@@ -5,13 +5,13 @@ from functools import partial
 import numpy as np
 
 from feedline.media.cache import PixelCache
-from feedline.media.files import retrying
 from feedline.media.frames import Frames, Indices, Size, checked, resized
 from feedline.media.image import ImageHeader, Pixels, upright
 from feedline.media.open_decoders import borrowed_decoder
 from feedline.media.video_decoder import start_for
 from feedline.media.video_index import VideoIndex, to_rgb
 from feedline.order.hashing import fold
+from feedline.storage.retrying import retrying
 
 
 class VideoFrames(Frames):

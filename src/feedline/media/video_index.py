@@ -5,7 +5,6 @@ through the decoder in place of the timestamp, so every frame names the packet t
 """
 
 import errno
-import hashlib
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -13,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feedline.errors import BadRecordError
-from feedline.media.files import retrying
+from feedline.storage.files import confirmed, is_plain, open_file
 
 if TYPE_CHECKING:
     from av import Packet, VideoFrame
@@ -44,7 +43,8 @@ def open_video(file: str) -> tuple["InputContainer", "VideoStream"]:
     import av
 
     options = {"format_whitelist": _CONTAINERS}
-    container = av.open(f"file:{file}", container_options=options, metadata_errors="ignore")
+    source = f"file:{file}" if is_plain(file) else open_file(file)
+    container = av.open(source, "r", container_options=options, metadata_errors="ignore")
     for stream in container.streams.video:
         if stream.codec_context and not stream.disposition & stream.disposition.attached_pic:
             stream.codec_context.thread_count = 1
@@ -86,7 +86,7 @@ def to_rgb(
 
 def index_video(file: str) -> VideoIndex:
     """Decode all of `file`, so that being a bad record does not depend on the frames asked for."""
-    return retrying(_index, file)
+    return confirmed(_index, file)
 
 
 def estimate_length(file: str, expected: int) -> int | None:
@@ -120,8 +120,9 @@ def _index(file: str) -> VideoIndex:
             np.empty(1 << 30, np.uint8)
             cause = "a part of it claims an absurd size"
         # FFmpeg calls some damage an I/O error. If the disk is at fault, this raises `OSError`.
-        with open(file, "rb") as whole:
-            hashlib.file_digest(whole, "blake2b")
+        with open_file(file) as whole:
+            while whole.read(1 << 20):
+                pass
         raise BadRecordError(file, f"it cannot be decoded as a video ({cause})") from error
 
 

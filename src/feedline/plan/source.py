@@ -5,9 +5,10 @@ from typing import Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from feedline.plan.values import Arguments, Keys, Location, Name, PositiveShare, Share
+from feedline.plan.values import Arguments, Keys, Location, Name, PositiveShare, Share, Switch
 from feedline.sources.files.listing import clean_name
 from feedline.sources.layouts.masks.classes import parse_classes
+from feedline.storage.path import default_name
 from feedline.system.usercode import is_reference
 from feedline.transforms.settings import Count, Positive, Probability
 
@@ -20,7 +21,7 @@ class SourceKeys(Keys):
     short_for = "path"
 
     path: Location | None = None
-    """The dataset's folder, or its annotation file."""
+    """The dataset's folder, archive, annotation file or shards, on a disk or at a URL."""
     dataset: str | None = None
     """In place of `path`: "module:callable", which gives a map-style dataset."""
     args: Arguments = Field(default_factory=dict)
@@ -39,6 +40,8 @@ class SourceKeys(Keys):
     """From 0 to 1: each class's share is in proportion to count^(1 - balance)."""
     holdout: Positive | None = None
     """A fraction or a count of the records to move to validation."""
+    local_copy: Switch = False
+    """Keep the files of a slow mounted disk in the disk cache, as those of a URL are."""
     rename: dict[Name, Name | None] = Field(default_factory=dict)
     """New names for classes; null drops a class."""
     columns: Any = None
@@ -96,7 +99,11 @@ class SourceKeys(Keys):
         """The name, given or not."""
         if self.name:
             return self.name
-        return clean_name(self.path.name) if self.path else str(self.dataset).rpartition(":")[2]
+        return (
+            clean_name(default_name(self.path))
+            if self.path
+            else str(self.dataset).rpartition(":")[2]
+        )
 
     @property
     def options(self) -> dict[str, Any]:

@@ -25,7 +25,8 @@ from pydantic import (
 )
 
 from feedline.errors import suggest
-from feedline.sources.files.listing import absolute
+from feedline.storage.path import StoragePath, absolute
+from feedline.storage.urls import scheme_of
 from feedline.transforms.settings import NonNegative, Positive
 
 
@@ -132,7 +133,7 @@ def _name(value: Any) -> Any:
 
 
 def _absolute(path: Path, info: ValidationInfo) -> Path:
-    return absolute(path, (info.context or {}).get("folder"))
+    return absolute(StoragePath(path), (info.context or {}).get("folder"))
 
 
 def yes_or_no(value: Any) -> Any:
@@ -156,11 +157,14 @@ def _fraction(value: Any) -> Any:
 def _path_text(value: Any) -> Any:
     if value == "":
         raise ValueError("it must be a path, but is empty")
+    if isinstance(value, str) and scheme_of(value):  # before pathlib tidies its slashes
+        return absolute(value)
     return str(value) if isinstance(value, int) else value
 
 
 Name = Annotated[str, Field(min_length=1), BeforeValidator(_name)]
 Location = Annotated[Path, BeforeValidator(_path_text), AfterValidator(_absolute)]
+Switch = Annotated[bool, BeforeValidator(yes_or_no)]
 Share = Annotated[NonNegative, BeforeValidator(_fraction)]
 PositiveShare = Annotated[Positive, BeforeValidator(_fraction)]
 Arguments = dict[

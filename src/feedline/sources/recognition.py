@@ -5,14 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from feedline.errors import FeedlineError, ReadError, listing, suggest
-from feedline.sources.files.listing import (
-    absolute,
-    files_in,
-    glance,
-    split_in,
-    split_name,
-    subfolders,
-)
+from feedline.sources.files.listing import files_in, glance, split_in, split_name, subfolders
 from feedline.sources.layouts.boxes.coco import Coco
 from feedline.sources.layouts.boxes.labelme import LabelMe
 from feedline.sources.layouts.boxes.voc import Voc
@@ -34,6 +27,9 @@ from feedline.sources.layouts.scenes.realestate import RealEstate
 from feedline.sources.layouts.videos.layout import Videos
 from feedline.sources.layouts.videos.sequences import VIDEO_SUFFIXES
 from feedline.sources.source import Kind, Layout
+from feedline.storage import tree
+from feedline.storage.path import absolute, enter
+from feedline.storage.state import opening
 
 # Recognition tries them in this order, so the less particular ones come last.
 LAYOUTS: list[type[Layout[Any]]] = [
@@ -52,24 +48,34 @@ def open_source(
     **options: Any,
 ) -> Layout[Any]:
     """Among the layouts of `kind`, if that is given. Keys that only one kind takes imply it."""
-    path = absolute(path)
-    if kind is None and options.keys() & {"images", "classes"}:
-        kind = "masks"
-    elif kind is None and format is None and "columns" in options and CsvTable.recognises(path):
-        kind = "labels"
-    return open_split(find_layout(path, format, kind), path, split, "train", options)
+    with opening():
+        path = enter(absolute(path))
+        if kind is None and options.keys() & {"images", "classes"}:
+            kind = "masks"
+        elif kind is None and format is None and "columns" in options and CsvTable.recognises(path):
+            kind = "labels"
+        return open_split(find_layout(path, format, kind), path, split, "train", options)
+
+
+def entered(options: dict[str, Any]) -> dict[str, Any]:
+    """A source's keys, with the folders that they name ready to be read."""
+    named = options.keys() & {*_FOLDER_KEYS, "flow"}
+    return options | {key: enter(absolute(options[key])) for key in named if options[key]}
 
 
 def find_layout(
     path: Path, format: str | None = None, kind: Kind | None = None
 ) -> type[Layout[Any]]:
     """The layout that `format` names, or else the first of this `kind` that fits the files."""
-    try:
-        path.stat()
-    except FileNotFoundError:
-        raise FeedlineError(f"{path} does not exist.") from None
-    except OSError as error:
-        raise FeedlineError(f"{path} cannot be opened: {error.strerror}.") from error
+    if not (path := enter(path)).exists():
+        try:
+            if tree.is_local(str(path)):
+                path.stat()
+        except (FileNotFoundError, NotADirectoryError):
+            pass
+        except OSError as error:
+            raise FeedlineError(f"{path} cannot be opened: {error.strerror}.") from error
+        raise FeedlineError(f"{path} does not exist.")
     layouts = [each for each in LAYOUTS if kind in (None, each.kind)]
     if format is not None:
         if not (named := [each for each in layouts if each.format == format]):
@@ -125,6 +131,7 @@ def open_split(
     layout: type[Layout[Any]], path: Path, split: str | None, default: str, options: dict[str, Any]
 ) -> Layout[Any]:
     """Open `split`. If that is None: `default`, or the whole of a dataset without splits."""
+    path, options = enter(path), entered(options)
     placed = layout.kind == "masks" and bool(options.keys() & _FOLDER_KEYS)
     if placed and not issubclass(layout, MaskFiles):  # outlines that happen to lie there too
         layout = MaskFiles

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 R = TypeVar("R")
-Kind = Literal["labels", "boxes", "masks", "videos", "scenes"]
-STILL_KINDS = ("labels", "boxes", "masks")  #: those whose records are single pictures
+Kind = Literal["labels", "boxes", "masks", "multilabel", "values", "videos", "scenes"]
+STILL_KINDS = ("labels", "boxes", "masks", "multilabel", "values")  #: of single pictures
 
 
 class Note(NamedTuple):
@@ -49,7 +49,11 @@ class Source(ABC, Generic[R]):
 
     @abstractmethod
     def file(self, index: int) -> str | None:
-        """The absolute path of the record's image, video or folder, if it has one."""
+        """The address of the record's image, video or folder, if it has one."""
+
+    def files(self, index: int, key: int) -> Sequence[str]:
+        """Those that `draw(index, key)` of a still picture leads to, to be read ahead."""
+        return [file] if (file := self.file(index)) else []
 
     def labels_in_use(self) -> Iterable[int]:
         """The classes that some record may have. Files often declare more than they use."""

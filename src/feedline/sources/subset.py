@@ -1,6 +1,6 @@
 """A source as a plan uses it: named, with some of its records, under the plan's classes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from hashlib import blake2b
@@ -33,6 +33,9 @@ class SourceSubset:
 
     def file(self, index: int) -> str | None:
         return self.source.file(self.locate(index))
+
+    def files(self, index: int, key: int) -> Sequence[str]:
+        return self.source.files(self.locate(index), key)
 
     def source_ids(self) -> Iterator[str]:
         ids = self.source.ids

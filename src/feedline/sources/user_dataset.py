@@ -14,9 +14,9 @@ from PIL import Image
 from feedline.errors import BadRecordError, FeedlineError, listing
 from feedline.media.image import Pixels, to_rgb
 from feedline.order.hashing import key_of
-from feedline.sources.files.listing import absolute
 from feedline.sources.record import Record
 from feedline.sources.source import Source
+from feedline.storage.path import absolute
 from feedline.system.seeding import SeededDataset, own_generators
 from feedline.targets.target import Target
 
@@ -37,7 +37,8 @@ class UserDataset(Source[Record]):
         self.classes = [] if classes is None else [str(name) for name in classes]
         self.ids = Numbers(len(dataset))
         targets = getattr(dataset, "targets", None)  # as torchvision's datasets call their labels
-        if self.classes and isinstance(targets, Sized) and len(targets) == len(dataset):
+        has_one = self.classes and "targets" not in self._keys
+        if has_one and isinstance(targets, Sized) and len(targets) == len(dataset):
             with contextlib.suppress(TypeError):  # they are something else, such as boxes
                 self.labels = np.array([operator.index(label) for label in dataset.targets])
             if self.labels is not None:

@@ -16,6 +16,7 @@ log = logging.getLogger("feedline")
 T = TypeVar("T")
 
 NOTICE_AFTER = 5.0  #: seconds; a longer wait for one file is logged
+QUIET = 300.0  #: seconds without a fault, after which the next is logged again
 NAME_BYTES = 4096  #: of the memory in which a worker names its file
 
 
@@ -38,14 +39,17 @@ class Notices:
 
 _waits: dict[int, Wait] = {}  # by thread
 _shown_in: memoryview | None = None
+_faults_in: memoryview | None = None
+_shown_thread = 0
+_quiet_until = 0.0
 _watcher: threading.Thread | None = None
 
 
 def naming(read: Callable[[str], T], file: str) -> T:
     """`read(file)`, with a line in the log if that takes long."""
-    if _shown_in is not None:
-        return _showing(read, file, _shown_in)
     thread = threading.get_ident()
+    if _shown_in is not None:
+        return _showing(read, file, _shown_in) if thread == _shown_thread else read(file)
     if thread in _waits:
         return read(file)
     _waits[thread] = Wait(file, time.monotonic())
@@ -60,10 +64,22 @@ def wait_of(thread: int) -> Wait | None:
     return _waits.get(thread)
 
 
-def show_files_in(memory: memoryview) -> None:
-    """For a worker: leave it to whoever reads `memory` to say what this process waits for."""
-    global _shown_in
-    _shown_in, memory[0] = memory, 0
+def report_fault(fault: str) -> None:
+    """Log that a read has failed and is being retried. One line serves for a whole outage."""
+    global _quiet_until
+    if _faults_in is not None:
+        _write(fault, _faults_in)
+        return
+    if time.monotonic() > _quiet_until:
+        log.warning("%s; trying again.", fault)
+    _quiet_until = time.monotonic() + QUIET
+
+
+def show_files_in(file: memoryview, fault: memoryview) -> None:
+    """For a worker: leave it to whoever reads these to say what this process waits for, and why."""
+    global _shown_in, _faults_in, _shown_thread
+    _shown_in, _faults_in, _shown_thread = file, fault, threading.get_ident()
+    file[0] = 0
 
 
 def shown_file(memory: memoryview) -> str | None:
@@ -71,12 +87,16 @@ def shown_file(memory: memoryview) -> str | None:
 
 
 def _showing(read: Callable[[str], T], file: str, memory: memoryview) -> T:
-    name = os.fsencode(file)[: len(memory) - 1] + b"\0"
-    memory[: len(name)] = name
+    _write(file, memory)
     try:
         return read(file)
     finally:
         memory[0] = 0
+
+
+def _write(text: str, memory: memoryview) -> None:
+    data = os.fsencode(text)[: len(memory) - 1] + b"\0"
+    memory[: len(data)] = data
 
 
 def _keep_watching() -> None:
@@ -95,9 +115,9 @@ def _watch() -> None:
 
 
 def _forget_threads() -> None:
-    global _watcher, _shown_in
+    global _watcher, _shown_in, _faults_in
     _waits.clear()
-    _watcher = _shown_in = None
+    _watcher = _shown_in = _faults_in = None
 
 
 if hasattr(os, "register_at_fork"):

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 from feedline.errors import FeedlineError
 from feedline.plan.tasks import TASKS, data_name, recipe_of
-from feedline.sources.files.listing import absolute, clean_name, subfolders
+from feedline.sources.files.listing import clean_name, subfolders
+from feedline.storage.path import absolute
 from feedline.sources.layouts.classes.folders import ClassFolders
 from feedline.sources.layouts.videos.layout import Videos
 from feedline.sources.recognition import LAYOUTS, find_layout, open_split

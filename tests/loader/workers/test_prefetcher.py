@@ -6,7 +6,7 @@ import pytest
 
 import feedline as fl
 from feedline.loader.loader import builder_of
-from feedline.media import files
+from feedline.storage import retrying
 from tests.loader.tiny_plans import (
     assert_make_up,
     ids_of,
@@ -108,9 +108,9 @@ def test_a_failed_read_is_retried_and_then_an_error_but_never_a_replacement(pets
             raise OSError(errno.EIO, "Input/output error")
         return read(file)
 
-    monkeypatch.setattr(files, "RETRY_WAITS", (0, 0))
-    monkeypatch.setattr(files, "OUTAGE_WAITS", (0,))
-    monkeypatch.setattr(files, "_read", flaky)
+    monkeypatch.setattr(retrying, "RETRY_WAITS", (0, 0))
+    monkeypatch.setattr(retrying, "OUTAGE_WAITS", (0,))
+    monkeypatch.setattr(retrying, "_read", flaky)
     assert_make_up([loader.batch(0)], expected)
     assert not failures
     (pets / "cat/2.jpg").unlink()
@@ -138,8 +138,8 @@ def test_a_missing_file_gets_under_half_a_minute_to_come_back(pets, monkeypatch)
 
 
 def test_an_outage_that_ended_before_the_batch_was_wanted_costs_nothing(pets, monkeypatch):
-    monkeypatch.setattr(files, "RETRY_WAITS", ())
-    monkeypatch.setattr(files, "OUTAGE_WAITS", ())
+    monkeypatch.setattr(retrying, "RETRY_WAITS", ())
+    monkeypatch.setattr(retrying, "OUTAGE_WAITS", ())
     monkeypatch.setattr("feedline.loader.workers.prefetcher.STALE", 0)
     plan = builder_of(loader_of(pets, batch_size=4)).plan
     with fl.Loader(plan, workers=1, cache=0) as loader:

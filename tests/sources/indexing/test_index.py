@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 from feedline.errors import FeedlineError
-from feedline.sources.indexing import index
-from feedline.sources.indexing.index import Index, Watch, stored_index
+from feedline.sources.indexing.index import Watch, stored_index
+from feedline.storage import index
+from feedline.storage.index import Index
 from feedline.system import locks
 from tests.system.test_locks import abandon, without_flock
 

@@ -1,7 +1,7 @@
 """What a loader serves: a stream of draws, and the means to make a batch of them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -11,6 +11,7 @@ from feedline.order.passes import Passes
 from feedline.order.stream import Draw, TrainingStream, ValidationStream
 from feedline.order.timeline import Length, Timeline
 from feedline.plan.stage import SourceShare, StageKeys, shares_and_length
+from feedline.storage.read_ahead import ReadAhead
 
 
 class BatchBuffer(Protocol):
@@ -54,13 +55,27 @@ class BatchBuilder(ABC):
     stream: TrainingStream | ValidationStream
 
     @abstractmethod
-    def make(self, step: int, draws: Sequence[Draw], buffer: BatchBuffer) -> BatchResult: ...
+    def make(
+        self, step: int, draws: Sequence[Draw], buffer: BatchBuffer, ahead: ReadAhead | None = None
+    ) -> BatchResult: ...
 
     @abstractmethod
     def id(self, source: int, record: int) -> str: ...
 
     def ids(self, step: int, draws: Sequence[Draw]) -> list[str]:
         return [self.id(draw.source, draw.record) for draw in draws]
+
+    def files(self, step: int, draws: Sequence[Draw]) -> Iterator[Iterable[str]]:
+        """For each draw, the files that its sample is expected to read whole."""
+        return iter(())
+
+    def read_ahead(self, rank: int, world_size: int, workers: int) -> ReadAhead:
+        """For one of a rank's `workers`, to give to `make`."""
+
+        def files_of(step: int, first: int) -> Iterator[Iterable[str]]:
+            return self.files(step, self.stream.draws(step, rank, world_size)[first:])
+
+        return ReadAhead(files_of, threads=max(16, min(64, 256 // workers)))
 
     def batch_bytes(self, world_size: int) -> int:
         """Room for one rank's largest batch, or 0 if that has to be found out."""

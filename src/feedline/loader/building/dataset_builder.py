@@ -16,6 +16,7 @@ from feedline.plan.messages import at, noting, refuse
 from feedline.plan.stage import SourceShare, StageKeys, inherit
 from feedline.sources.files.listing import clean_name
 from feedline.sources.source import Source
+from feedline.storage.read_ahead import ReadAhead
 from feedline.system.seeding import PrivateGenerators, SeededDataset, own_generators
 from feedline.transforms.settings import Positive
 
@@ -70,7 +71,9 @@ class DatasetBatchBuilder(BatchBuilder):
     def datasets(self) -> list[Any]:
         return [seeded.dataset for seeded in self._datasets]
 
-    def make(self, step: int, draws: Sequence[Draw], buffer: BatchBuffer) -> BatchResult:
+    def make(
+        self, step: int, draws: Sequence[Draw], buffer: BatchBuffer, ahead: ReadAhead | None = None
+    ) -> BatchResult:
         if not draws:  # the last validation batch may not reach every rank
             return BatchResult(None)
         items = []

@@ -2,8 +2,9 @@
 
 import contextlib
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from itertools import count
 from typing import Any, TypeVar
 
 from numpy.random import Generator
@@ -19,6 +20,7 @@ from feedline.loader.building.builder import (
     LocalBuffer,
     training_stream,
 )
+from feedline.loader.building.foresight import files_of_sample
 from feedline.loader.building.pieces import Pieces
 from feedline.loader.building.sample import Draws, new_generator, seed_generator
 from feedline.loader.file_sizes import FileSizes
@@ -26,6 +28,7 @@ from feedline.loader.opening.data import Data
 from feedline.loader.recipes.images import ImageRecipe
 from feedline.loader.recipes.pipeline import Pipeline
 from feedline.loader.recipes.recipe import Sample
+from feedline.media.header import knowing
 from feedline.media.picture import MediaStore
 from feedline.order.hashing import key_of
 from feedline.order.passes import BalancedPasses, Passes
@@ -35,9 +38,16 @@ from feedline.plan.messages import at
 from feedline.plan.plan import Plan, Stage, resolved
 from feedline.plan.stage import SourceShare
 from feedline.plan.transform_list import name_and_settings
+from feedline.storage.files import confirm_bytes
+from feedline.storage.read_ahead import ReadAhead
+from feedline.storage.reader import ReadAgainError, Reader
 from feedline.system.seeding import own_generators
 
 T = TypeVar("T")
+
+# Files may have changed since an earlier loader of this process noted their versions. Ranks count
+# alike, and so share what they note.
+_OPENINGS = count()
 
 
 class PlanBatchBuilder(BatchBuilder):
@@ -48,6 +58,7 @@ class PlanBatchBuilder(BatchBuilder):
             raise FeedlineError(f"{done.origin}: there is no validation data. {cure}")
         self.plan, self.data, self.seed, self.classes = plan, data, plan.seed, data.classes
         self.store = MediaStore()
+        self._salt = next(_OPENINGS)
         self._subsets = data.train if training else data.val
         self._stages = done.stages if training else [done.validation]
         with at(done.origin):
@@ -68,16 +79,20 @@ class PlanBatchBuilder(BatchBuilder):
             ]
             with at(done.origin):
                 self.stream = training_stream(passes, self.sources, self.stages)
-            self.file_sizes = list(map(FileSizes, self._subsets, passes))
+            with data.storage.in_use():
+                self.file_sizes = list(map(FileSizes, self._subsets, passes))
         else:
             self.sources = [SourceShare(subset.name, len(subset)) for subset in self._subsets]
             length = self.recipe.piece_length(self._stages[0].transforms)
-            self._pieces = [Pieces(subset, length) for subset in self._subsets]
+            with data.storage.in_use():
+                self._pieces = [Pieces(subset, length) for subset in self._subsets]
             lengths = [len(pieces) for pieces in self._pieces]
             batch_size = None if self._keeps_size else done.validation.keys.batch_size
             self.stream = ValidationStream(lengths, batch_size)
 
-    def make(self, step: int, draws: Sequence[Draw], buffer: BatchBuffer) -> BatchResult:
+    def make(
+        self, step: int, draws: Sequence[Draw], buffer: BatchBuffer, ahead: ReadAhead | None = None
+    ) -> BatchResult:
         number = self.stream.timeline.stage(step)
         stage = self._stages[number]
         if self.store.cache and isinstance(self.stream, TrainingStream):
@@ -85,8 +100,9 @@ class PlanBatchBuilder(BatchBuilder):
         arrays = Arrays(buffer, len(draws))
         render = partial(self._render, stage, stage.size(self.seed, step), new_generator(), arrays)
         ids, targets, bad, unused = [], [], list[BadRecord](), set[tuple[int, str]]()
-        with own_generators():
-            for draw in draws:
+        with own_generators(), self._reading(ahead) as reader:
+            for position, draw in enumerate(draws):
+                reader.begin_sample(position)
                 if made := self._attempt(draw, number, buffer, render, bad):
                     ids.append(made[0].subset.id(made[0].index))
                     targets.append(made[1])
@@ -128,11 +144,19 @@ class PlanBatchBuilder(BatchBuilder):
             found: tuple[Sample, None] | None = None
             subset = self._subsets[draw.source]
             if subset.file(draw.record) or getattr(subset.source, "names_files", False):
-                with contextlib.suppress(FeedlineError):  # making the batch will report it
+                # Making the batch will report any error.
+                with contextlib.suppress(FeedlineError), self._reading(None):
                     if not (found := self._attempt(draw, 0, LocalBuffer(), verify, [])):
                         continue
             ids.append(self.id(draw.source, found[0].index if found else draw.record))
         return ids
+
+    def files(self, step: int, draws: Sequence[Draw]) -> Iterator[Iterable[str]]:
+        stage, rng = self.stream.timeline.stage(step), new_generator()
+        for draw in draws:
+            draw, records = self._records(draw, stage, LocalBuffer())
+            seed_generator(rng, draw.key)
+            yield files_of_sample(self.recipe, self._stages[stage].transforms, records, rng)
 
     def span_of(self, stage: str) -> Span:
         names = [str(keys.name) for keys in self.stages]
@@ -170,6 +194,28 @@ class PlanBatchBuilder(BatchBuilder):
             "flags": keys.flags,
         }
 
+    @contextlib.contextmanager
+    def _reading(self, ahead: ReadAhead | None) -> Iterator[Reader]:
+        reader = Reader(self.data.storage, self.store.keys, self._salt, ahead)
+        with reader.in_use(), knowing(self.store.verified):
+            yield reader
+
+    def _records(self, draw: Draw, stage: int, buffer: BatchBuffer) -> tuple[Draw, Draws]:
+        """The draw with its record and key, which validation's lack, and its sample's records."""
+        if isinstance(stream := self.stream, TrainingStream):
+            partner = partial(stream.partner, stage)
+            return draw, Draws(
+                draw, self._subsets, buffer, lambda s, key: stream.sources[s].pick(key), partner
+            )
+        source, subset = draw.source, self._subsets[draw.source]
+        record, piece = self._pieces[source].locate(draw.record)
+        draw = Draw(source, record, key_of("val", subset.source.ids[subset.locate(record)]))
+
+        def neighbour(key: int) -> Draw:
+            return Draw(source, key % len(subset), key)
+
+        return draw, Draws(draw, self._subsets, buffer, None, neighbour, piece)
+
     def _attempt(
         self,
         draw: Draw,
@@ -179,38 +225,30 @@ class PlanBatchBuilder(BatchBuilder):
         bad: list[BadRecord],
     ) -> tuple[Sample, T] | None:
         """Do `work` on the sample until it meets no bad record, and add those it met to `bad`."""
-        if isinstance(stream := self.stream, TrainingStream):
-            partner = partial(stream.partner, stage)
-            records = Draws(
-                draw, self._subsets, buffer, lambda s, key: stream.sources[s].pick(key), partner
-            )
-        else:
-            subset = self._subsets[draw.source]
-            record, piece = self._pieces[draw.source].locate(draw.record)
-            draw = Draw(
-                draw.source, record, key_of("val", subset.source.ids[subset.locate(record)])
-            )
-
-            def neighbour(key: int) -> Draw:
-                return Draw(draw.source, key % len(subset), key)
-
-            records = Draws(draw, self._subsets, buffer, None, neighbour, piece)
+        draw, records = self._records(draw, stage, buffer)
         while True:
             try:
                 sample = records.own()
                 result = sample and (sample, work(sample, records, draw.key))
+            except ReadAgainError:
+                continue
             except BadRecordError as error:
-                if self.plan.on_error == "stop" and isinstance(stream, TrainingStream):
-                    raise FeedlineError(
-                        f"{error}. Mend the file, or set `on_error: replace` to train on."
-                    ) from None
-                records.blame(error)
+                with contextlib.suppress(ReadAgainError):
+                    confirm_bytes()
+                    self._blame(error, records)
             except Exception as error:
                 error.add_note(f"while loading {self.id(draw.source, draw.record)}")
                 raise
             else:
                 bad += records.bad
                 return result
+
+    def _blame(self, error: BadRecordError, records: Draws) -> None:
+        if self.plan.on_error == "stop" and isinstance(self.stream, TrainingStream):
+            raise FeedlineError(
+                f"{error}. Mend the file, or set `on_error: replace` to train on."
+            ) from None
+        records.blame(error)
 
     def _has_bad_piece_before(
         self, draw: Draw, buffer: BatchBuffer, work: Callable[[Sample, Draws, int], Any]

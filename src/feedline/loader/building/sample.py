@@ -1,6 +1,6 @@
 """Making one sample of a plan, whatever bad records it meets."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import count
 
 import numpy as np
@@ -79,6 +79,12 @@ class Draws:
             if not self._is_bad(draw.source, draw.record):
                 return self._fetch(draw)
         raise self._hopeless()
+
+    def foreseen(self, partners: int) -> Iterator[tuple[SourceSubset, int, int]]:
+        """Subset, record and key of its own draw and the first `partners`, if none is bad."""
+        key = fold(self._draw.key, _PARTNER)
+        for draw in (self._draw, *(self._partner(fold(key, n)) for n in range(partners))):
+            yield self._subsets[draw.source], draw.record, draw.key
 
     def blame(self, error: BadRecordError) -> None:
         """Note the record whose file, or whose folder of files, raised `error`."""

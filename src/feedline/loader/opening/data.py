@@ -1,7 +1,6 @@
 """Opening a plan's sources: their splits, classes and holdouts."""
 
 import logging
-import os
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -17,10 +16,13 @@ from feedline.order.holdout import held_out
 from feedline.plan.messages import at, noting, refuse
 from feedline.plan.plan import Plan, Resolved, resolved
 from feedline.plan.source import SourceKeys
-from feedline.sources.recognition import find_layout, open_split
+from feedline.sources.recognition import entered, find_layout, open_split
 from feedline.sources.source import Layout, Note, Source
 from feedline.sources.subset import SourceSubset
 from feedline.sources.user_dataset import UserDataset
+from feedline.storage.path import enter
+from feedline.storage.state import Storage, current, opening
+from feedline.storage.urls import is_url
 from feedline.system.seeding import own_generators, seed_globals
 from feedline.system.usercode import require_callable, resolve
 
@@ -37,6 +39,7 @@ class Data:
     seconds: dict[str, float] = field(default_factory=dict)  #: spent opening, by source name
     #: Advice on splits that could serve for validation but were not asked for.
     hints: list[str] = field(default_factory=list)
+    storage: Storage = field(default_factory=current)
 
     def notes(self) -> Iterator[tuple[str, Note]]:
         """Everything that was left out or mended, with the source's name."""
@@ -59,10 +62,16 @@ class Data:
     def leaked_files(self) -> list[str]:
         """The validation files that are training files too, or links to them, or copies."""
         val = [file for subset in self.val for file in _files(subset)]
-        return same_files(val, (file for subset in self.train for file in _files(subset)))
+        with self.storage.in_use():
+            return same_files(val, (file for subset in self.train for file in _files(subset)))
 
 
 def open_data(plan: Plan) -> Data:
+    with opening():
+        return _open_data(plan)
+
+
+def _open_data(plan: Plan) -> Data:
     data, done = Data(), resolved(plan)
     _check_paths(plan, done)
     for number, keys in enumerate(plan.train):
@@ -105,7 +114,7 @@ def open_for_validation(plan: Plan, keys: SourceKeys, classes: list[str]) -> Dat
     def opened(keys: SourceKeys) -> Data:
         return Data(classes, val=[_subset(keys.title, _open(keys, "val", done), keys, classes)])
 
-    with at(str(keys.path)):
+    with opening(), at(str(keys.path)):
         try:
             return opened(keys)
         except FeedlineError:  # masks that do not name their classes need the plan's mapping
@@ -125,7 +134,7 @@ def _check_paths(plan: Plan, done: Resolved) -> None:
     mistakes: list[str] = []
     for group, sources in (("train", plan.train), ("val", plan.val or [])):
         for number, keys in enumerate(sources):
-            if keys.path and not os.path.exists(keys.path):  # noqa: PTH110  (Path's may raise)
+            if keys.path and not (is_url(str(keys.path)) or keys.path.exists()):
                 with noting(mistakes), at(f"{done.origin}: {group}[{number}]"):
                     _layout(keys.path, keys, done)
     refuse(mistakes)
@@ -140,7 +149,7 @@ def _validation_keys(plan: Plan, data: Data) -> Iterator[tuple[str, SourceKeys]]
         if keys.path and keys.path not in seen:
             seen.add(keys.path)
             layout = _layout(keys.path, keys, resolved(plan))
-            splits = layout.splits_with(keys.path, keys.options)
+            splits = layout.splits_with(enter(keys.path), entered(keys.options))
             if "val" in splits:
                 yield f"train[{number}]", keys.model_copy(update={"split": "val"})
             elif "test" in splits and not keys.holdout:
@@ -156,7 +165,7 @@ def _layout(path: Path, keys: SourceKeys, done: Resolved) -> type[Layout[Any]]:
             f'"{done.data}" has labels of its own, which no layout holds. In place of `path`, give '
             '`dataset: "module:callable"`, whose items may name their image files.'
         )
-    return find_layout(path, keys.format, done.recipe.kind)
+    return find_layout(enter(path, keys.local_copy), keys.format, done.recipe.kind)
 
 
 def _open(keys: SourceKeys, split: str, done: Resolved) -> Source[Any]:

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Protocol
 
+from numpy.random import Generator
 from numpy.typing import DTypeLike, NDArray
 from PIL import Image
 
@@ -74,6 +75,10 @@ class Recipe(ABC):
     def keeps_size(self, transforms: Sequence[Transform], training: bool) -> bool:
         """Whether pictures keep the size that `transforms` leave them, and so come one by one."""
         return False
+
+    def chosen_files(self, sample: Sample | None, chooser: Any, rng: Generator) -> list[str]:
+        """Those that the frames which the `chooser` will take are read from, each whole."""
+        return []
 
     @abstractmethod
     def view(self, sample: Sample, store: MediaStore, context: Context) -> View:

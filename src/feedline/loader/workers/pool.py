@@ -16,6 +16,7 @@ import time
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import cycle
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from multiprocessing.util import Finalize
@@ -37,7 +38,7 @@ from feedline.loader.workers.worker import (
     serve,
 )
 from feedline.system.memory import SharedBlock
-from feedline.system.waiting import Notices, shown_file
+from feedline.system.waiting import Notices, report_fault, shown_file
 
 log = logging.getLogger("feedline")
 
@@ -70,13 +71,15 @@ class _Worker:
     process: BaseProcess
     pipe: Connection
     progress: memoryview
-    file: memoryview  #: names the file that it is reading
+    file: memoryview
+    fault: memoryview
     jobs: deque[_Job] = field(default_factory=deque)
+    reads_ahead: bool = False
 
-    def send(self, job: _Job) -> None:
+    def send(self, job: _Job, coming: Sequence[int] = ()) -> None:
         self.jobs.append(job)
         with contextlib.suppress(OSError):  # it has died, which the pool will find
-            self.pipe.send((job.step, job.slot))
+            self.pipe.send((job.step, job.slot, coming))
 
 
 class WorkerPool:
@@ -97,6 +100,8 @@ class WorkerPool:
         self._board = SharedBlock(BOARD_BYTES * workers)
         self._notices = Notices()
         self._jobs: dict[int, _Job] = {}
+        self._dealt: dict[int, int] = {}  # the worker of each step that is read ahead
+        self._turns = cycle(range(workers))
         self._workers: list[_Worker] = []
         # Unlike `weakref.finalize`, this runs at exit before multiprocessing waits for its
         # children, and does nothing in a forked copy.
@@ -108,8 +113,15 @@ class WorkerPool:
             raise
         self._make_room(builder.batch_bytes(world_size))
 
+    @property
+    def reads_ahead(self) -> bool:
+        return any(worker.reads_ahead for worker in self._workers)
+
     def get(self, step: int, upcoming: Sequence[int]) -> BatchResult:
-        """The batch of `step`, while the `upcoming` ones get under way."""
+        """The batch of `step`, while `depth` of the `upcoming` ones get under way.
+
+        Workers are told of any further ones, so that they can read those ahead.
+        """
         self._order([step, *upcoming])
         self._wait_for(self._jobs[step])
         result: BatchResult | Exception = self._jobs.pop(step).unpack()
@@ -126,14 +138,26 @@ class WorkerPool:
             if (job := self._jobs.pop(step)).result:
                 job.release()
         self._receive(timeout=0)
-        for step in steps:
+        self._deal(steps)
+        for at, step in enumerate(steps[: self.depth + 1]):
             if step not in self._jobs:
-                worker = min(self._workers, key=lambda worker: len(worker.jobs))
-                if step != steps[0] and len(worker.jobs) >= _MOST_JOBS:
+                number = self._dealt.get(step, self._least_busy())
+                if at and len(self._workers[number].jobs) >= _MOST_JOBS:
                     return
                 slot = self.slot_pool.take() if self.slot_pool else None
                 self._jobs[step] = _Job(step, self.slot_pool, slot)
-                worker.send(self._jobs[step])
+                coming = [each for each in steps[at + 1 :] if self._dealt.get(each) == number]
+                self._workers[number].send(self._jobs[step], coming)
+
+    def _deal(self, steps: Sequence[int]) -> None:
+        """Give these steps to the workers in turn. Otherwise each goes to the least busy."""
+        self._dealt = {step: self._dealt[step] for step in steps if step in self._dealt}
+        for step in steps if len(steps) > self.depth + 1 else ():
+            if step not in self._dealt and step not in self._jobs:
+                self._dealt[step] = next(self._turns)
+
+    def _least_busy(self) -> int:
+        return min(range(self._size), key=lambda number: len(self._workers[number].jobs))
 
     def _start(self, number: int) -> _Worker:
         # Forking spares scripts a `__main__` guard, and datasets the need to be picklable.
@@ -143,8 +167,8 @@ class WorkerPool:
             if asked == "spawn" or sys.platform != "linux"
             else multiprocessing.get_context("fork")
         )
-        progress, file = board_of(self._board, number)
-        progress[BEGUN], progress[SOURCE] = 0, NO_SOURCE
+        board = board_of(self._board, number)
+        board.progress[BEGUN], board.progress[SOURCE] = 0, NO_SOURCE
         in_main = threading.current_thread() is threading.main_thread()
         setup = WorkerSetup(
             self._builder, *self._place, self._board, number, self._size, os.getpid(), in_main
@@ -161,7 +185,7 @@ class WorkerPool:
                 f"Workers that are spawned need a dataset and `collate_fn` that pickle ({error}). "
                 "Define them at the top level of a module, or give `workers=0`."
             ) from error
-        return _Worker(process, ours, progress, file)
+        return _Worker(process, ours, *board)
 
     def _wait_for(self, job: _Job) -> None:
         tick, seen, waited = min(1.0, self._timeout), None, 0.0
@@ -180,6 +204,9 @@ class WorkerPool:
     def _receive(self, timeout: float) -> None:
         ready = wait([worker.pipe for worker in self._workers], timeout)
         for number, worker in enumerate(self._workers):
+            if worker.fault[0]:
+                report_fault(str(shown_file(worker.fault)))
+                worker.fault[0] = 0
             if worker.pipe not in ready:
                 continue
             try:
@@ -187,6 +214,7 @@ class WorkerPool:
             except (EOFError, OSError):
                 self._replace(number)
                 continue
+            worker.reads_ahead = result.reads_ahead
             self._finish(worker.jobs.popleft(), result)
 
     def _finish(self, job: _Job, result: Result) -> None:

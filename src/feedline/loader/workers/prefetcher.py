@@ -2,7 +2,8 @@
 
 import logging
 import time
-from collections.abc import Iterable
+import weakref
+from collections.abc import Iterable, Sequence
 from itertools import groupby, islice
 from operator import itemgetter
 
@@ -17,15 +18,17 @@ from feedline.loader.workers.place import Place
 from feedline.loader.workers.pool import WorkerPool
 from feedline.loader.workers.store import shared_store
 from feedline.loader.workers.transfer import Transfer
-from feedline.media.files import outlasting_outages
 from feedline.media.picture import MediaStore
 from feedline.order.stream import Draw, TrainingStream
 from feedline.sources.user_dataset import unused_message
+from feedline.storage.retrying import outlasting_outages
 
 log = logging.getLogger("feedline")
 
 #: Seconds. A batch that failed so long before it was asked for is tried again.
 STALE = 5.0
+SAMPLES_AHEAD = 192  #: whose files each worker reads early, where storage is slow
+_MOST_STEPS_AHEAD = 64
 
 
 class Prefetcher:
@@ -44,6 +47,8 @@ class Prefetcher:
         self.pool: WorkerPool | None = None
         self._builder, self._place, self._device = builder, place, device
         self._cache_bytes, self._prefetch, self._timeout = cache_bytes, prefetch, timeout
+        self._ahead = builder.read_ahead(place.rank, place.world_size, 1)
+        weakref.finalize(self, self._ahead.close)
         self._transfer: Transfer | None = None
         self._bad: dict[int, set[int]] = {}  # records by source
         self._unused: set[tuple[int, str]] = set()
@@ -51,17 +56,20 @@ class Prefetcher:
     def ids(self, step: int) -> list[str]:
         return self._ready().ids(step, self._draws(step))
 
-    def make(self, step: int) -> BatchResult:
-        """In this process, here and now."""
+    def make(self, step: int, coming: Sequence[int] = ()) -> BatchResult:
+        """In this process, here and now. The `coming` steps may be read ahead."""
+        self._ahead.expect([step, *coming])
         with outlasting_outages():
-            result = self._ready().make(step, self._draws(step), LocalBuffer())
+            result = self._ready().make(step, self._draws(step), LocalBuffer(), self._ahead)
         return self._deliver(result)
 
     def fetch(self, step: int, upcoming: Iterable[int]) -> BatchResult:
         """From the workers, if there are any, which go on with the first of `upcoming`."""
-        if not self._place.workers:
-            return self.make(step)
-        ahead, asked = list(islice(upcoming, self._place.workers * self._prefetch)), time.time()
+        workers = self._place.workers
+        if not workers:
+            return self.make(step, list(islice(upcoming, self._steps_ahead(step))))
+        further = self._steps_ahead(step) if self.pool and self.pool.reads_ahead else 0
+        ahead, asked = list(islice(upcoming, workers * (self._prefetch + further))), time.time()
         try:
             result = self._from_workers(step, ahead)
         except ReadError as error:
@@ -75,6 +83,7 @@ class Prefetcher:
             self._transfer.close()
         if self.pool:
             self.pool.close()
+        self._ahead.close()
         self.pool = self._transfer = None
         if isinstance(self._builder, PlanBatchBuilder):
             self._builder.store = MediaStore()
@@ -98,6 +107,11 @@ class Prefetcher:
         except BaseException:  # an interrupt may have cut a message in two
             self.close()
             raise
+
+    def _steps_ahead(self, step: int) -> int:
+        """That each process reads before it makes them."""
+        batch_size = self._builder.stream.timeline.span(step).batch_size
+        return min(-(-SAMPLES_AHEAD * self._place.world_size // batch_size), _MOST_STEPS_AHEAD)
 
     def _draws(self, step: int) -> list[Draw]:
         return self._builder.stream.draws(step, self._place.rank, self._place.world_size)

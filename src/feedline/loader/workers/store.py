@@ -6,14 +6,16 @@ import weakref
 from feedline.errors import FeedlineError
 from feedline.media.cache import SMALLEST, PixelCache
 from feedline.media.faults import Faults
-from feedline.media.picture import MediaStore, VerifiedHeaders
+from feedline.media.header import VerifiedHeaders
+from feedline.media.picture import MediaStore
 from feedline.system.machine import usable_memory
 from feedline.system.siblings import machine_block
+from feedline.system.table import SharedTable
 
 _STORES: weakref.WeakValueDictionary[int | None, MediaStore] = weakref.WeakValueDictionary()
 
 
-def parse_bytes(amount: str | float | None) -> int | None:
+def parse_bytes(amount: str | float | None, name: str = "cache") -> int | None:
     """Bytes from a number or from text like "8GB" or "512 MiB". None stays None."""
     if amount is None:
         return None
@@ -22,7 +24,7 @@ def parse_bytes(amount: str | float | None) -> int | None:
     )
     if not found or (not found[2] and 0 < float(found[1]) < 1024):  # 8 is not meant as bytes
         raise FeedlineError(
-            f'cache is "{amount}", but must be a size such as "8GB", or 0 for none.'
+            f'{name} is "{amount}", but must be a size such as "8GB", or 0 for none.'
         )
     number, unit, binary = found.groups()
     return int(float(number) * (1024 if binary else 1000) ** " kmgt".index(unit or " "))
@@ -40,7 +42,7 @@ def shared_store(nbytes: int | None) -> MediaStore:
         size = usable_memory() // 4 if nbytes is None else min(nbytes, usable_memory())
         cache = PixelCache(machine_block(f"cache {nbytes}", size)) if size >= SMALLEST else None
         verified = VerifiedHeaders(machine_block("sound", VerifiedHeaders.BYTES))
-        store = _STORES[nbytes] = MediaStore(
-            cache, verified, Faults(machine_block("faults", Faults.BYTES))
-        )
+        faults = Faults(machine_block("faults", Faults.BYTES))
+        keys = SharedTable(machine_block("keys", SharedTable.BYTES))
+        store = _STORES[nbytes] = MediaStore(cache, verified, faults, keys)
     return store

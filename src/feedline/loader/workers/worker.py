@@ -20,8 +20,8 @@ from numpy.typing import NDArray
 from feedline.loader.building.builder import BatchBuilder
 from feedline.loader.dataloader import publish_worker_info
 from feedline.loader.workers.slots import PackedValue, Packer, Slot
-from feedline.media.files import outlasting_outages
 from feedline.order.stream import Draw
+from feedline.storage.retrying import outlasting_outages
 from feedline.system.machine import keep_freed_memory
 from feedline.system.memory import SharedBlock
 from feedline.system.seeding import own_generators
@@ -31,7 +31,7 @@ from feedline.system.waiting import NAME_BYTES, show_files_in
 #: A worker's words on the board: how many things it has begun, and the record in hand.
 BEGUN, SOURCE, RECORD = range(3)
 _PROGRESS_BYTES = 64  # a cache line
-BOARD_BYTES = _PROGRESS_BYTES + NAME_BYTES  #: for each worker
+BOARD_BYTES = _PROGRESS_BYTES + 2 * NAME_BYTES  #: for each worker
 NO_SOURCE = -1
 
 
@@ -51,6 +51,7 @@ class WorkerSetup(NamedTuple):
 class Result(NamedTuple):
     packed: PackedValue  #: of a `BatchResult`, or of an exception
     wanted: int = 0  #: bytes of slot
+    reads_ahead: bool = False
 
 
 class _SlotBuffer(Packer):
@@ -64,27 +65,41 @@ class _SlotBuffer(Packer):
         progress[BEGUN] += 1
 
 
-def board_of(board: SharedBlock, number: int) -> tuple[memoryview, memoryview]:
-    """A worker's words of progress, and the name of the file that it is reading."""
+class Board(NamedTuple):
+    """What a worker shows of itself."""
+
+    progress: memoryview
+    file: memoryview  #: names the file that it is reading
+    fault: memoryview  #: says why a read is being retried, until the pool has logged that
+
+
+def board_of(board: SharedBlock, number: int) -> Board:
     own = memoryview(board.buffer)[number * BOARD_BYTES : (number + 1) * BOARD_BYTES]
-    return own[:_PROGRESS_BYTES].cast("q"), own[_PROGRESS_BYTES:]
+    names = own[_PROGRESS_BYTES:]
+    return Board(own[:_PROGRESS_BYTES].cast("q"), names[:NAME_BYTES], names[NAME_BYTES:])
 
 
 def serve(jobs: Connection, setup: WorkerSetup) -> None:
-    """Answer each (step, slot) from `jobs` with a `Result`, for as long as the parent lives."""
+    """Answer each job from `jobs` with a `Result`, for as long as the parent lives.
+
+    A job is a step, its slot, and the steps that this worker will get next, if those are settled.
+    """
     _settle_in(setup)
     builder, slots = setup.builder, _MappedSlots()
-    progress, file = board_of(setup.board, setup.number)
-    show_files_in(file)
+    progress, file, fault = board_of(setup.board, setup.number)
+    show_files_in(file, fault)
+    ahead = builder.read_ahead(setup.rank, setup.world_size, setup.workers)
     with own_generators(), outlasting_outages(), contextlib.suppress(EOFError, ConnectionError):
         while True:
             progress[SOURCE] = NO_SOURCE
             progress[BEGUN] += 1
-            step, slot = jobs.recv()
+            step, slot, coming = jobs.recv()
             try:
+                ahead.expect([step, *coming])
                 buffer = _SlotBuffer(slots.memory(slot), progress)
                 draws = builder.stream.draws(step, setup.rank, setup.world_size)
-                result = Result(buffer.pack(builder.make(step, draws, buffer)), buffer.wanted)
+                made = buffer.pack(builder.make(step, draws, buffer, ahead))
+                result = Result(made, buffer.wanted, ahead.is_on)
             except Exception as error:
                 result = failure(error)
             jobs.send(result)

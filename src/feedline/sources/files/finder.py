@@ -12,13 +12,15 @@ from feedline.sources.files.listing import (
     IMAGE_SUFFIXES,
     about_images,
     clean_name,
-    entries,
     split_in,
     stem,
     subfolders,
 )
 from feedline.sources.indexing.index import Watch
-from feedline.sources.indexing.string_column import StringColumn
+from feedline.storage import tree
+from feedline.storage.path import absolute
+from feedline.storage.string_column import StringColumn
+from feedline.storage.tree import entries
 
 MOST_FOLDERS = 100  # looked into, on each level, for an annotation file's images
 
@@ -92,11 +94,11 @@ class Finder:
         for spelling in (folder, clean_name(folder), unicodedata.normalize("NFD", folder)):
             path = os.path.join(base, spelling)
             self._watch(path)
-            if os.path.isdir(path):  # noqa: PTH112
+            if tree.is_folder(path):
                 break
         else:
             return _Listing("", ())
-        path = os.path.realpath(path) if ".." in folder.split("/") else os.path.normpath(path)
+        path = str(absolute(path))
         return _Listing(path, (entry.name for entry in entries(path)))
 
 

@@ -3,20 +3,25 @@
 import os
 import re
 import unicodedata
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
 from pathlib import Path
 
 from feedline.errors import FeedlineError
 from feedline.sources.indexing.index import Watch
-from feedline.system.waiting import naming
+from feedline.storage import tree
+from feedline.storage.concurrency import concurrently
+from feedline.storage.path import StoragePath
+from feedline.storage.retrying import retrying
+from feedline.storage.tree import Entry, entries
 
 IMAGE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff", ".gif"),
     *(".ppm", ".pgm", ".pbm", ".pnm", ".jp2", ".avif", ".heic", ".heif"),
 )
 IMAGE_FOLDERS = {"images", "image", "imgs", "img", "jpegimages"}
-_CLUTTER = {"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN"}
+_AT_ONCE = 4096  # entries of a folder that a thread reads; the rest follow as they are used
+_Pending = tuple[str, str, frozenset[object]]  # a folder, its prefix and its ancestors' identities
 SPLITS = {
     "train": ("train", "training"),
     "val": ("val", "valid", "validation"),
@@ -27,13 +32,6 @@ SPLITS = {
 def clean_name(name: str) -> str:
     """The form of a name that is compared, sorted and shown: macOS decomposes accents."""
     return unicodedata.normalize("NFC", name)
-
-
-def absolute(path: str | os.PathLike[str], folder: Path | None = None) -> Path:
-    """`path` as seen from `folder`. Links stay, unless a ".." has to be followed through them."""
-    # Not `Path.expanduser`, which raises on "~nobody".
-    whole = (folder or Path.cwd()) / os.path.expanduser(path)  # noqa: PTH111
-    return whole.resolve() if ".." in whole.parts else whole
 
 
 def split_name(name: str) -> str:
@@ -79,7 +77,7 @@ def subfolders(folder: Path) -> list[Path]:
     """The visible folders directly in `folder`, by name; none if it is not a folder."""
     if not folder.is_dir():
         return []
-    found = (Path(entry.path) for entry in entries(str(folder)) if _is_folder(entry))
+    found = (StoragePath(entry.path) for entry in entries(str(folder)) if is_folder(entry))
     return sorted(found, key=lambda path: clean_name(path.name))
 
 
@@ -87,7 +85,7 @@ def files_in(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
     """The visible files with these suffixes directly in `folder`; none if it is not a folder."""
     found = entries(str(folder)) if folder.is_dir() else ()
     paths = sorted(e.path for e in found if e.name.lower().endswith(suffixes) and e.is_file())
-    return [Path(path) for path in paths]
+    return [StoragePath(path) for path in paths]
 
 
 def glance(folder: Path, suffixes: tuple[str, ...]) -> Iterator[str]:
@@ -97,7 +95,7 @@ def glance(folder: Path, suffixes: tuple[str, ...]) -> Iterator[str]:
         below = []
         for prefix in sorted(level)[:32]:
             for entry in islice(entries(os.path.join(folder, prefix)), most):
-                if _is_folder(entry):
+                if is_folder(entry):
                     below.append(f"{prefix}{entry.name}/")
                 elif entry.name.lower().endswith(suffixes):
                     yield prefix + entry.name
@@ -107,40 +105,46 @@ def glance(folder: Path, suffixes: tuple[str, ...]) -> Iterator[str]:
 def walk(folder: Path, suffixes: tuple[str, ...], watch: Watch | None = None) -> Iterator[str]:
     """The visible files with these suffixes at any depth, `/`-separated and in no order.
 
-    Links are followed, except back to a folder that contains them or `folder`.
+    Links are followed, except back to a folder that contains them or `folder`. With a `watch`,
+    which means that all are wanted, the folders of a slow disk are listed many at once.
     """
-    above = frozenset(_identity(str(parent)) for parent in folder.absolute().parents)
-    pending = [(str(folder), "", above)]
-    while pending:
-        path, prefix, ancestors = pending.pop()
-        if (identity := _identity(path)) in ancestors:
-            continue
+
+    def opened(pending: _Pending) -> tuple[_Pending, Iterable[Entry]]:
+        path, prefix, ancestors = pending
+        identity = _identity(path)
+        if identity in ancestors:
+            return pending, ()
         if watch:
             watch(path)
-        for entry in entries(path):
-            # Suffix first: asking whether a link is a folder costs a system call.
-            if entry.name.lower().endswith(suffixes) and not entry.is_dir(follow_symlinks=False):
-                yield prefix + entry.name
-            elif _is_folder(entry):
-                pending.append((entry.path, f"{prefix}{entry.name}/", ancestors | {identity}))
+        found = entries(path)
+        start = list(islice(found, _AT_ONCE if watch else 0))
+        return (path, prefix, ancestors | {identity}), chain(start, found)
+
+    above = folder.absolute().parents if tree.is_local(str(folder)) else ()
+    level = [(str(folder), "", frozenset(_identity(str(parent)) for parent in above))]
+    while level:
+        taken, level = (level, []) if watch else (level[-1:], level[:-1])
+        for (_, prefix, ancestors), found in concurrently(opened, taken):
+            for entry in found:
+                # Suffix first: asking whether a link is a folder costs a system call.
+                if entry.name.lower().endswith(suffixes) and not entry.is_dir(
+                    follow_symlinks=False
+                ):
+                    yield prefix + entry.name
+                elif is_folder(entry):
+                    level.append((entry.path, f"{prefix}{entry.name}/", ancestors))
 
 
-def _is_folder(entry: os.DirEntry[str]) -> bool:
+def is_folder(entry: Entry) -> bool:
     try:
         return entry.is_dir()
     except OSError:  # a link that leads to itself
         return False
 
 
-def _identity(path: str) -> tuple[int, int]:
-    stat = os.stat(path)
+def _identity(path: str) -> object:
+    """Only a mounted disk has links to folders."""
+    if not tree.is_local(path):
+        return path
+    stat = retrying(os.stat, path)
     return stat.st_dev, stat.st_ino
-
-
-def entries(path: str) -> Iterator[os.DirEntry[str]]:
-    """What a folder holds, without hidden files and what systems leave behind."""
-    try:
-        with naming(os.scandir, path) as found:
-            yield from (e for e in found if e.name[0] != "." and e.name not in _CLUTTER)
-    except OSError as error:
-        raise FeedlineError(f"{path} cannot be listed: {error.strerror}.") from error

@@ -1,10 +1,10 @@
 """Reading annotation files, with a limit on their size."""
 
-import os
 from pathlib import Path
 
 from feedline.errors import FeedlineError
-from feedline.media.files import read_bytes, retrying
+from feedline.storage import tree
+from feedline.storage.files import read_bytes, read_part
 
 MAX_LABEL_BYTES = 16 << 20  # a file about one image, or of class names
 MAX_TABLE_BYTES = 1 << 30  # a file with a line per image
@@ -12,8 +12,8 @@ SAMPLE_BYTES = 1 << 16
 
 
 def read_limited(file: str | Path, limit: int) -> bytes:
-    size = retrying(os.stat, str(file)).st_size
-    if size > limit:
+    found = tree.stat(str(file))
+    if found and (size := found.size) > limit:
         raise FeedlineError(
             f"{file} has {size >> 20:,} MB; a file of its kind may have up to {limit >> 20:,} MB."
         )
@@ -39,14 +39,7 @@ def sample(file: str | Path, *, end: bool = False) -> str:
 
     One that cannot be read is an error, or else its split would seem not to exist.
     """
-
-    def read(file: str) -> bytes:
-        try:
-            with open(file, "rb") as stream:
-                if end:
-                    stream.seek(max(0, os.fstat(stream.fileno()).st_size - SAMPLE_BYTES))
-                return stream.read(SAMPLE_BYTES)
-        except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
-            return b""
-
-    return retrying(read, str(file)).decode("utf-8-sig", "replace")
+    if not tree.is_file(str(file)):
+        return ""
+    data = read_part(str(file), -SAMPLE_BYTES if end else 0, SAMPLE_BYTES)
+    return data.decode("utf-8-sig", "replace")

@@ -1,112 +1,16 @@
-"""A source's listing and annotations, packed in arrays and kept in the user's cache folder.
+"""A source's stored index, which holds while all that it was made from is unchanged."""
 
-A large index is memory-mapped, so workers and ranks share one copy, and only the first rank to ask
-scans the data. A stored index is used only while its checksum is right, and every file and folder
-it was made from is unchanged.
-"""
-
-import contextlib
-import json
-import logging
-import mmap
-import os
-import secrets
 import time
-import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache
-from itertools import pairwise
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any, overload
 
 import numpy as np
-from numpy.typing import NDArray
 
-from feedline.errors import FeedlineError
 from feedline.order.hashing import key_of
-from feedline.sources.indexing.string_column import StringColumn
-from feedline.system.locks import Lock, waiting
-from feedline.system.machine import cache_folder
-from feedline.system.waiting import naming
-
-log = logging.getLogger("feedline")
-
-Column = NDArray[Any] | list[str] | StringColumn
-
-FORMAT = 5  # raise it whenever a reader would now pack the same files differently
-MAP_FROM = 1 << 20  # bytes; a mapping costs a file descriptor, so small indexes are just read
-SETTLED = 2.0  # seconds; some disks give two edits within this time the same timestamp
-
-
-class Index:
-    """Named arrays, named lists of strings, and `facts`, which are anything JSON can hold."""
-
-    def __init__(self, facts: dict[str, Any], **columns: Column) -> None:
-        self.facts = facts
-        self._arrays: dict[str, NDArray[Any]] = {}
-        self._origin: tuple[Path, bytes] | None = None  # the mapped file and its checksum
-        for name, column in columns.items():
-            self._add(name, column)
-
-    def __getitem__(self, name: str) -> NDArray[Any]:
-        return self._arrays[name]
-
-    def strings(self, name: str) -> "Strings":
-        return Strings(self, name)
-
-    def __getstate__(self) -> object:
-        return self._origin or self.__dict__
-
-    def __setstate__(self, state: Any) -> None:
-        if isinstance(state, tuple):
-            file, checksum = state
-            try:
-                state = _load(file, verify=False).__dict__  # whoever pickled it has done that
-            except (OSError, ValueError):
-                state = {}
-            if state.get("_origin") != (file, checksum):
-                raise FeedlineError(
-                    f"The data or its index {file} changed while it was being loaded; run again."
-                )
-        self.__dict__.update(state)
-
-    def _add(self, name: str, column: Column) -> None:
-        if isinstance(column, list):
-            column = StringColumn(column)
-        if isinstance(column, StringColumn):
-            self._arrays[f"{name}.starts"] = np.frombuffer(column.starts, np.int64)
-            column = np.frombuffer(column.text, np.uint8)
-        self._arrays[name] = np.ascontiguousarray(column)
-
-
-class Strings(Sequence[str]):
-    """A list of strings that lives in an index, and so is never copied into a worker."""
-
-    def __init__(self, index: Index, name: str) -> None:
-        self._place = (index, name)
-        self._text = index[name].data
-        self._starts = index[f"{name}.starts"].data
-        self._firsts, self._ends = self._starts[:-1], self._starts[1:]
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Strings, self._place
-
-    def __len__(self) -> int:
-        return len(self._starts) - 1
-
-    @overload
-    def __getitem__(self, at: int) -> str: ...
-    @overload
-    def __getitem__(self, at: slice) -> list[str]: ...
-    def __getitem__(self, at: int | slice) -> str | list[str]:
-        if isinstance(at, slice):
-            return [self[each] for each in range(len(self))[at]]
-        return str(self._text[self._firsts[at] : self._ends[at]], "utf-8", "surrogatepass")
-
-    def __iter__(self) -> Iterator[str]:
-        text = bytes(self._text)
-        for start, end in pairwise(self._starts):
-            yield text[start:end].decode("utf-8", "surrogatepass")
+from feedline.storage import tree
+from feedline.storage.concurrency import concurrently
+from feedline.storage.index import Index, kept_index
+from feedline.storage.place import SETTLED
 
 
 class Watch:
@@ -116,7 +20,7 @@ class Watch:
     """
 
     def __init__(self) -> None:
-        self.stamps: dict[str, tuple[int, int, int]] = {}
+        self.stamps: dict[str, tuple[int, float]] = {}
         self._began = time.time()
 
     def __call__(self, path: str | Path) -> None:
@@ -126,7 +30,7 @@ class Watch:
     def settled(self) -> bool:
         """Whether any further edit would show, because nothing was edited around the scan."""
         first, last = self._began - SETTLED, time.time() + SETTLED
-        return not any(first <= modified / 1e9 <= last for _, modified, _ in self.stamps.values())
+        return not any(first <= modified <= last for _, modified in self.stamps.values())
 
 
 def stored_index(identity: Iterable[object], scan: Callable[[Watch], Index]) -> Index:
@@ -134,107 +38,23 @@ def stored_index(identity: Iterable[object], scan: Callable[[Watch], Index]) -> 
 
     `identity` must tell this index from all others: the layout, the absolute path and options.
     """
-    file = cache_folder() / "indexes" / f"{key_of(FORMAT, *map(str, identity)):016x}"
-    with contextlib.suppress(OSError, ValueError):
-        if index := _current(file):
-            return index
-    with contextlib.ExitStack() as stack:
-        try:
-            file.parent.mkdir(parents=True, exist_ok=True)
-            _remove_partials(file.parent)
-            stack.enter_context(waiting(file.with_suffix(".lock")))
-        except OSError as error:
-            _warn_not_kept(file.parent, error.strerror)
-        try:
-            if index := _current(file):  # another rank has made it meanwhile
-                return index
-        except ValueError:
-            log.warning("The index %s is damaged, so it is made again.", file)
-        except OSError:  # there is none yet
-            pass
-        watch = Watch()
-        index = scan(watch)
-        if watch.settled():
-            index._add("watched", list(watch.stamps))
-            index._add("watched.stamps", np.array(list(watch.stamps.values()), np.int64))
-            try:
-                _save(index, file)
-                return _load(file, verify=False)
-            except OSError as error:
-                _warn_not_kept(file.parent, error.strerror)
-        return index
+
+    def make() -> tuple[Index, bool]:
+        index = scan(watch := Watch())
+        index.add("watched", list(watch.stamps))
+        index.add("watched.stamps", np.array([key for key, _ in watch.stamps.values()], np.uint64))
+        return index, watch.settled()
+
+    return kept_index(identity, make, _is_current)
 
 
-def _current(file: Path) -> Index | None:
-    index = _load(file, verify=True)
-    stamps = map(tuple, index["watched.stamps"].tolist())
-    unchanged = all(_stamp(p) == s for p, s in zip(index.strings("watched"), stamps, strict=True))
-    return index if unchanged else None
+def _is_current(index: Index) -> bool:
+    stamps = concurrently(_stamp, index.strings("watched"))
+    stored = index["watched.stamps"].tolist()
+    return all(now == then for (now, _), then in zip(stamps, stored, strict=True))
 
 
-@cache  # to say it once
-def _warn_not_kept(folder: Path, cause: str | None) -> None:
-    log.warning(
-        "No index can be kept in %s (%s), so the data is scanned at every start. Make room there, "
-        "or set FEEDLINE_CACHE_DIR to another folder.",
-        folder,
-        cause,
-    )
-
-
-def _remove_partials(folder: Path) -> None:
-    """Those that killed processes left, of any index. A live writer holds its index's lock."""
-    for partial in folder.glob("*.partial"):
-        lock = Lock(folder / f"{partial.name.partition('.')[0]}.lock")
-        with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
-            stack.callback(lock.release)
-            if lock.acquire():
-                partial.unlink()
-
-
-def _stamp(path: str) -> tuple[int, int, int]:
-    try:
-        stat = naming(os.stat, path)
-    except (OSError, ValueError):  # the second for a name that no file can have
-        return (-1, 0, 0)
-    return (stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
-
-
-def _save(index: Index, file: Path) -> None:
-    """Write a line of JSON, then each array at a multiple of 8 bytes, then the CRC-32 of it all."""
-    shapes = {name: (array.dtype.str, array.shape) for name, array in index._arrays.items()}
-    header = json.dumps([index.facts, shapes]).encode() + b"\n"
-    # Named apart, since without flock two machines may be writing the same index.
-    partial = file.with_suffix(f".{secrets.token_hex(4)}.partial")
-    try:
-        with partial.open("wb") as stream:
-            stream.write(header)
-            checksum = zlib.crc32(header)
-            for array in index._arrays.values():
-                for chunk in (bytes(-stream.tell() % 8), array.reshape(-1).view(np.uint8).data):
-                    stream.write(chunk)
-                    checksum = zlib.crc32(chunk, checksum)
-            stream.write(checksum.to_bytes(4))
-            stream.flush()
-            os.fsync(stream.fileno())
-        partial.replace(file)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
-def _load(file: Path, verify: bool) -> Index:
-    with file.open("rb") as stream:
-        mapped = os.fstat(stream.fileno()).st_size >= MAP_FROM
-        data = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) if mapped else stream.read()
-    checksum = data[-4:]
-    if verify and zlib.crc32(memoryview(data)[:-4]).to_bytes(4) != checksum:
-        raise ValueError("the checksum is wrong")
-    at = data.find(b"\n") + 1
-    facts, shapes = json.loads(data[:at])
-    index = Index(facts)
-    for name, (dtype, shape) in shapes.items():
-        at += -at % 8
-        index._arrays[name] = np.frombuffer(data, dtype, int(np.prod(shape)), at).reshape(shape)
-        at += index[name].nbytes
-    index._origin = (file, checksum) if mapped else None
-    return index
+def _stamp(path: str) -> tuple[int, float]:
+    """What changes when the file or folder does, and the time of its last change."""
+    found = tree.versioned(path)
+    return (key_of(found.version), found.modified) if found else (0, 0)

@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feedline.sources.files.listing import clean_name
-from feedline.sources.indexing.index import Index
-from feedline.sources.indexing.string_column import StringColumn
 from feedline.sources.record import Record
 from feedline.sources.source import Layout, Note
+from feedline.storage.index import Index
+from feedline.storage.string_column import StringColumn
 
 
 class PackedLayout(Layout[Record]):

@@ -1,6 +1,5 @@
 """Decoding every record whole, in the loader's workers."""
 
-import os
 from bisect import bisect_right
 from collections.abc import Sequence
 from hashlib import sha256
@@ -15,13 +14,13 @@ from feedline.geometry.affine import Size
 from feedline.loader.loader import Loader
 from feedline.loader.recipes.images import ImageRecipe
 from feedline.loader.recipes.recipe import Recipe, Sample
-from feedline.media.files import outlasting_outages
 from feedline.sources.subset import SourceSubset
-from feedline.system.waiting import naming
+from feedline.storage import tree
+from feedline.storage.retrying import outlasting_outages
+from feedline.system.progress import progress_bar
 from feedline.targets.instances import Instances
 from feedline.targets.mask import Mask
 from feedline.tools.check.findings import Finding
-from feedline.tools.progress import progress_bar
 from feedline.tools.read_through import read_through
 
 IMAGES_PER_BATCH = 32
@@ -83,7 +82,7 @@ class _Records:
         number = bisect_right(self.starts, position) - 1
         subset, index = self._subsets[number], position - self.starts[number]
         file = subset.file(index)
-        if file and not naming(os.path.exists, file):
+        if file and not (hasattr(file, "place") or tree.stat(file)):
             return Finding("error", "missing files", "it is a link to nothing, or has gone", file)
         name = file or subset.id(index)
         try:

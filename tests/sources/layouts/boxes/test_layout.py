@@ -7,8 +7,8 @@ import pytest
 from PIL import Image
 
 from feedline.errors import BadRecordError
-from feedline.sources.indexing import index
 from feedline.sources.recognition import open_source
+from feedline.storage import index
 from tests.sources.still_files import boxes_of, coco_content, jpeg, settle, voc_xml, write
 
 # The same box, (10, 5, 30, 35), on an image of 100 × 50.

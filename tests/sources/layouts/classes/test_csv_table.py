@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from feedline.errors import FeedlineError
-from feedline.sources.indexing import string_column
 from feedline.sources.recognition import open_source
+from feedline.storage import string_column
 from tests.sources.still_files import check_reads_or_refuses, classes_of, notes_of, write
 
 CLASSES = {"train/1.jpg": "café", "train/2.png": "dog"}

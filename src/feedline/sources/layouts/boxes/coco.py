@@ -16,11 +16,12 @@ from feedline.media.outline import Outline, ring, runs_in_text
 from feedline.sources.files.finder import Finder, spread
 from feedline.sources.files.split_files import dataset_root, file_of_split, split_files
 from feedline.sources.files.text import read_text, sample
-from feedline.sources.indexing.index import Index, Watch, stored_index
+from feedline.sources.indexing.index import Watch, stored_index
 from feedline.sources.indexing.packed import PackedLayout, class_name
 from feedline.sources.layouts.boxes.layout import BoxLayout
 from feedline.sources.layouts.boxes.packer import ABSENT_IMAGE, BoxPacker
 from feedline.sources.source import Note
+from feedline.storage.index import Index
 
 MAX_BYTES = 4 << 30
 _LIST = re.compile(r'"(images|annotations|categories)"\s*:\s*\[')

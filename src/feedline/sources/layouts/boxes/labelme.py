@@ -18,12 +18,13 @@ from feedline.media.image import loaded, parse_header, require_sane_size
 from feedline.media.outline import Outline, box_ring, ring, runs_of
 from feedline.sources.files.listing import IMAGE_SUFFIXES, glance, split_in, walk
 from feedline.sources.files.text import read_text, sample
-from feedline.sources.indexing.index import Index, Watch, stored_index
+from feedline.sources.indexing.index import Watch, stored_index
 from feedline.sources.indexing.packed import PackedLayout, class_name, class_order
 from feedline.sources.layouts.boxes import voc
 from feedline.sources.layouts.boxes.layout import BoxLayout
 from feedline.sources.layouts.boxes.packer import LABELS_WITHOUT_IMAGE, BoxPacker
 from feedline.sources.source import Note
+from feedline.storage.index import Index
 
 IGNORED = "__ignore__"  #: LabelMe's name for a region that has no class
 MAX_BYTES = 256 << 20  # a file may hold its image

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from feedline.errors import BadRecordError
 from feedline.media.image import ImageHeader, read_header
-from feedline.sources.indexing.index import Index
 from feedline.sources.indexing.packed import PackedLayout
 from feedline.sources.record import Record
+from feedline.storage.index import Index
 
 
 class Truth(NamedTuple):

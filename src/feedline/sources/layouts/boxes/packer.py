@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 from feedline.errors import BadRecordError, FeedlineError
 from feedline.media.image import MAX_PIXELS, read_header
 from feedline.media.outline import Outline
-from feedline.sources.indexing.index import Index, Watch
+from feedline.sources.indexing.index import Watch
 from feedline.sources.indexing.packed import pack, record_id
 from feedline.sources.source import Note
+from feedline.storage.index import Index
 
 Corners = tuple[float, float, float, float]  #: xyxy
 

@@ -22,12 +22,13 @@ from feedline.sources.files.listing import (
     walk,
 )
 from feedline.sources.files.text import MAX_TABLE_BYTES, read_lines, sample
-from feedline.sources.indexing.index import Index, Watch, stored_index
+from feedline.sources.indexing.index import Watch, stored_index
 from feedline.sources.indexing.packed import class_order
 from feedline.sources.layouts.boxes.layout import BoxLayout
 from feedline.sources.layouts.boxes.packer import ABSENT_IMAGE, LABELS_WITHOUT_IMAGE, BoxPacker
 from feedline.sources.layouts.boxes.voc_xml import object_lines, read_annotation
 from feedline.sources.source import Note
+from feedline.storage.index import Index
 
 _ROLES = {*IMAGE_FOLDERS, "annotations", "annotation", "labels", "xml", "xmls", "json", "jsons"}
 _MASKS = re.compile(r"(^|/)(segmentation(class|object)\w*|masks?)/", re.IGNORECASE)

@@ -12,7 +12,7 @@ from feedline.media.outline import Outline, ring
 from feedline.sources.files.finder import Finder
 from feedline.sources.files.listing import IMAGE_SUFFIXES, clean_name, glance, stem, walk
 from feedline.sources.files.text import MAX_LABEL_BYTES, MAX_TABLE_BYTES, read_lines, sample
-from feedline.sources.indexing.index import Index, Watch, stored_index
+from feedline.sources.indexing.index import Watch, stored_index
 from feedline.sources.indexing.packed import PackedLayout
 from feedline.sources.layouts.boxes.layout import BoxLayout
 from feedline.sources.layouts.boxes.packer import (
@@ -23,6 +23,8 @@ from feedline.sources.layouts.boxes.packer import (
 )
 from feedline.sources.layouts.boxes.yolo_config import MAX_CLASSES, Config, find_yaml, read_config
 from feedline.sources.source import Note
+from feedline.storage.index import Index
+from feedline.storage.path import StoragePath
 
 MAX_FRACTION = 1.5  # up to here a box overhangs its image; beyond, the numbers are pixels
 _ROW = re.compile(r"\s*\d+(\.0*)?([ \t,;]+[-+.\deE]+){4}")
@@ -69,14 +71,14 @@ def _absent(config: Config, written: list[str]) -> FeedlineError:
 
 def _is_label_file(file: str) -> bool:
     text = sample(file)
-    return bool(_ROW.match(text)) or (not text.strip() and "labels" in Path(file).parts[-3:])
+    return bool(_ROW.match(text)) or (not text.strip() and "labels" in StoragePath(file).parts[-3:])
 
 
 def _has_image(label_file: str) -> bool:
     twins = (_twin(label_file, name) for name in ("images", "Images", "JPEGImages"))
     stems = {form(stem(path)) for path in (label_file, *twins) for form in (str, clean_name)}
     suffixes = (*IMAGE_SUFFIXES, *map(str.upper, IMAGE_SUFFIXES))
-    return any(Path(s + suffix).exists() for s in stems for suffix in suffixes)
+    return any(StoragePath(s + suffix).exists() for s in stems for suffix in suffixes)
 
 
 def _twin(path: str, name: str) -> str:
@@ -128,12 +130,12 @@ def _find_files(
     for written, place in places:
         if place is None:
             raise _absent(config, [written])
-        if Path(place).is_dir():
+        if StoragePath(place).is_dir():
             folders.add(place)
             images += _under(place, IMAGE_SUFFIXES, watch)
             continue
         watch(place)
-        bases = [Path(place).parent, *config.bases]
+        bases = [StoragePath(place).parent, *config.bases]
         for line, name in read_lines(place, MAX_TABLE_BYTES):
             if image := next(filter(None, (finder.image(name, base) for base in bases)), None):
                 images.append(image)
@@ -141,7 +143,7 @@ def _find_files(
                 notes.append(Note(ABSENT_IMAGE, place, line, name))
 
     folders |= {os.path.dirname(image) for image in images}  # noqa: PTH120
-    tops = sorted(f for f in folders if folders.isdisjoint(map(str, Path(f).parents)))
+    tops = sorted(f for f in folders if folders.isdisjoint(map(str, StoragePath(f).parents)))
     near = [*tops, *(_twin(top, name) for top in tops for name in ("Labels", "labels"))]
     texts = [file for folder in dict.fromkeys(near) for file in _under(folder, (".txt",), watch)]
     # Where an image has a text file both beside it and in labels/, the second one counts.
@@ -156,7 +158,7 @@ def _find_files(
 
 def _under(folder: str, suffixes: tuple[str, ...], watch: Watch) -> list[str]:
     watch(folder)
-    files = walk(Path(folder), suffixes, watch) if Path(folder).is_dir() else ()
+    files = walk(StoragePath(folder), suffixes, watch) if StoragePath(folder).is_dir() else ()
     return sorted(os.path.join(folder, file) for file in files)
 
 

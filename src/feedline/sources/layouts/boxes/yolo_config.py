@@ -16,6 +16,7 @@ from feedline.sources.files.listing import (
 from feedline.sources.files.text import MAX_LABEL_BYTES, read_lines, sample
 from feedline.sources.indexing.index import Watch
 from feedline.sources.indexing.packed import class_name
+from feedline.storage.path import StoragePath
 from feedline.system.yamlfile import read_yaml
 
 MAX_CLASSES = 100_000
@@ -55,7 +56,7 @@ def read_config(path: Path) -> Config:
         raise FeedlineError(f"{file} must have keys such as `train:`, `val:` and `names:`.")
     bases = [file.parent]
     if content.get("path") and (found := _locate(str(content["path"]), bases, finder)):
-        bases.insert(0, Path(found))
+        bases.insert(0, StoragePath(found))
     splits = {
         split_name(key): [(entry, _locate(entry, bases, finder)) for entry in _paths(value)]
         for key, value in content.items()

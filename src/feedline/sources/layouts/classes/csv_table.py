@@ -22,7 +22,7 @@ from feedline.sources.files.listing import (
 )
 from feedline.sources.files.split_files import dataset_root, file_of_split, split_files
 from feedline.sources.files.text import sample
-from feedline.sources.indexing.index import Index, Watch, stored_index
+from feedline.sources.indexing.index import Watch, stored_index
 from feedline.sources.indexing.packed import (
     LabelLayout,
     class_name,
@@ -31,9 +31,10 @@ from feedline.sources.indexing.packed import (
     pack_ids,
     record_id,
 )
-from feedline.sources.indexing.string_column import StringColumn, sorted_strings
 from feedline.sources.layouts.classes.csv_rows import CsvRows
 from feedline.sources.source import Note
+from feedline.storage.index import Index
+from feedline.storage.string_column import StringColumn, sorted_strings
 
 Columns = Mapping[str, str] | Sequence[str]
 

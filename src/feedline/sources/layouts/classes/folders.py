@@ -13,9 +13,10 @@ from feedline.sources.files.listing import (
     subfolders,
     walk,
 )
-from feedline.sources.indexing.index import Index, Watch, stored_index
+from feedline.sources.indexing.index import Watch, stored_index
 from feedline.sources.indexing.packed import LabelLayout, pack_labels
 from feedline.sources.source import Note
+from feedline.storage.index import Index
 
 _MASK_FOLDERS = {"masks", "annotations", "labels"}
 

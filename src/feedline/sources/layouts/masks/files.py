@@ -15,16 +15,9 @@ from feedline.errors import BadRecordError, FeedlineError
 from feedline.media.class_mask import IGNORE, ClassMap, MaskFile, mask_orientation
 from feedline.media.image import read_header
 from feedline.sources.files.finder import spread
-from feedline.sources.files.listing import (
-    SPLITS,
-    about_images,
-    absolute,
-    glance,
-    split_in,
-    subfolders,
-)
+from feedline.sources.files.listing import SPLITS, about_images, glance, split_in, subfolders
 from feedline.sources.files.text import MAX_TABLE_BYTES, read_lines
-from feedline.sources.indexing.index import Index, Watch, stored_index
+from feedline.sources.indexing.index import Watch, stored_index
 from feedline.sources.indexing.packed import PackedLayout, pack, record_id
 from feedline.sources.layouts.boxes import voc
 from feedline.sources.layouts.boxes.packer import ABSENT_IMAGE
@@ -41,6 +34,8 @@ from feedline.sources.layouts.masks.survey import Survey, survey
 from feedline.sources.layouts.videos.sequences import VIDEO_SUFFIXES
 from feedline.sources.record import Record
 from feedline.sources.source import Note
+from feedline.storage.index import Index
+from feedline.storage.path import StoragePath, absolute
 from feedline.system.yamlfile import dump_yaml
 
 Folder = str | os.PathLike[str] | None
@@ -92,6 +87,9 @@ class MaskFiles(PackedLayout):
     def __getitem__(self, index: int) -> Record:
         mask = MaskFile(self._masks[index], self._map, int(self._index["orientations"][index]))
         return Record(self.ids[index], file=self.file(index), stored_mask=mask)
+
+    def files(self, index: int, key: int) -> Sequence[str]:
+        return self.file(index), self._masks[index]
 
     def labels_in_use(self) -> Iterable[int]:
         return self._in_use
@@ -209,7 +207,7 @@ class _Pairs:
 
     def names(self, index: Index) -> tuple[Path | None, list[Name]]:
         """From the folder of the masks, or the nearest one above it."""
-        folders = Path(index.strings("masks")[0]).parents
+        folders = StoragePath(index.strings("masks")[0]).parents
         inside = [folder for folder in folders[1:] if folder.is_relative_to(self.root)]
         return find_names(dict.fromkeys([folders[0], *inside, self.root]))
 
@@ -268,7 +266,9 @@ class _Pairs:
 def _are_photos(found: Index) -> bool:
     """Classes called photo and label, or face and mask, may number their files alike."""
     both = zip(found.strings("images"), found.strings("masks"), strict=True)
-    pairs = [(Path(image), Path(mask)) for image, mask in islice(filter(all, both), 3)]
+    pairs = [
+        (StoragePath(image), StoragePath(mask)) for image, mask in islice(filter(all, both), 3)
+    ]
     if any(a.parent == b.parent or about_images("/".join(a.parts[-3:-1])) for a, b in pairs):
         return False
     held = survey([str(mask) for _, mask in pairs])
@@ -288,7 +288,9 @@ def _listed(
         found = by_name.get(voc.bare_name(written), [])
         if len(found) > 1:
             folder = "/" + written.replace("\\", "/").rpartition("/")[0].lstrip("./")
-            found = [pair for pair in found if Path(pair[0]).parent.as_posix().endswith(folder)]
+            found = [
+                pair for pair in found if StoragePath(pair[0]).parent.as_posix().endswith(folder)
+            ]
             if len(found) != 1:
                 raise FeedlineError(
                     f'{file}, line {line}: several images are called "{voc.bare_name(written)}"; '

@@ -16,12 +16,12 @@ from feedline.media.frames import cached
 from feedline.media.image import MAX_PIXELS, read_header, upright
 from feedline.media.outline import Outline, box_ring
 from feedline.order.hashing import fold
-from feedline.sources.indexing.index import Index
 from feedline.sources.indexing.packed import PackedLayout, pack, record_id
 from feedline.sources.layouts.boxes import coco, labelme, yolo
 from feedline.sources.layouts.boxes.packer import BoxPacker, Corners
 from feedline.sources.record import Record
 from feedline.sources.source import Note
+from feedline.storage.index import Index
 
 _BACKGROUND = ("background", "_background_", "__background__")
 _REACH = 4  # image sizes; drawing takes memory in proportion to an outline's length

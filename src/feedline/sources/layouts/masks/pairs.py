@@ -16,13 +16,15 @@ from feedline.sources.files.listing import (
     IMAGE_SUFFIXES,
     SPLITS,
     clean_name,
-    entries,
+    is_folder,
     split_in,
     split_name,
     stem,
     walk,
 )
-from feedline.sources.indexing.index import Index, Watch, stored_index
+from feedline.sources.indexing.index import Watch, stored_index
+from feedline.storage.index import Index
+from feedline.storage.tree import entries
 
 _MASK = r"masks?|labels?|annotations?|annots?|anns?|gt[-_ ]?(fine|coarse)|gts?|ground[-_ ]?truths?"
 _MASK += r"|segs?|segmentation(s|[-_ ]?class)?|trimaps?|targets?"
@@ -59,7 +61,7 @@ def hints_at_masks(root: Path) -> bool:
             for entry in islice(entries(os.path.join(root, prefix)), 200):
                 if entry.name.lower().endswith(IMAGE_SUFFIXES):
                     named.append(_is_mask(File("", prefix, stem(entry.name))))
-                elif os.path.isdir(entry.path):  # noqa: PTH112  (the entry's own may raise)
+                elif is_folder(entry):
                     below.append(f"{prefix}{entry.name}/")
         level = sorted(below)
     return 10 * sum(named) > len(named)

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from feedline.errors import FeedlineError
-from feedline.sources.files.listing import IMAGE_SUFFIXES, clean_name, walk
+from feedline.sources.files.listing import IMAGE_SUFFIXES, clean_name, files_in, walk
 from feedline.sources.indexing.index import Watch
 from feedline.sources.layouts.scenes.layout import Scene, Scenes
 from feedline.sources.layouts.scenes.tracks import (
@@ -18,6 +19,8 @@ from feedline.sources.layouts.scenes.tracks import (
 )
 from feedline.sources.layouts.videos.sequences import natural
 from feedline.sources.source import Note
+from feedline.storage import tree
+from feedline.storage.files import read_bytes
 
 # The models' parameters in COLMAP's order, by the fields of `Lens`; `f` is both focal lengths.
 _MODELS = {
@@ -85,7 +88,14 @@ def _read_model(folder: Path) -> Any:
             "pip install pycolmap"
         ) from None
     try:
-        return pycolmap.Reconstruction(str(folder))
+        if tree.is_local(str(folder)):
+            return pycolmap.Reconstruction(str(folder))
+        with TemporaryDirectory() as copy:  # pycolmap opens the files itself
+            for file in files_in(folder, (".bin", ".txt")):
+                (Path(copy) / file.name).write_bytes(read_bytes(str(file)))
+            return pycolmap.Reconstruction(copy)
+    except FeedlineError:
+        raise
     except Exception as error:
         raise FeedlineError(
             f"{folder} cannot be read as a COLMAP model ({error}); it needs whole cameras, images "

@@ -12,10 +12,12 @@ from numpy.typing import NDArray
 from feedline.errors import FeedlineError
 from feedline.media.depth import openexr
 from feedline.sources.files.listing import clean_name, split_folders, subfolders
-from feedline.sources.indexing.index import Index, Watch, stored_index
+from feedline.sources.indexing.index import Watch, stored_index
 from feedline.sources.layouts.scenes.record import SceneRecord
 from feedline.sources.layouts.scenes.tracks import Track, pack, unpack
 from feedline.sources.source import Layout, Note
+from feedline.storage.index import Index
+from feedline.storage.path import StoragePath
 
 _DEPTH = 2  # scenes may lie this many folders below the source
 _SAMPLED = 8  # recognition looks into this many subfolders of a folder
@@ -164,7 +166,7 @@ def _check_options(
 
 
 def _extra_file(pattern: str, scene: Scene, root: Path, watch: Watch) -> str:
-    name = Path(str(pattern).replace("{key}", scene.key or scene.folder.name)).expanduser()
+    name = StoragePath(str(pattern).replace("{key}", scene.key or scene.folder.name)).expanduser()
     for file in (root / name, scene.folder / name):
         watch(file.parent)
         if file.is_file():

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feedline.errors import FeedlineError
-from feedline.media.files import read_bytes
 from feedline.media.video_index import estimate_length
 from feedline.sources.files.listing import subfolders
 from feedline.sources.indexing.index import Watch
@@ -23,6 +22,8 @@ from feedline.sources.layouts.scenes.tracks import (
 )
 from feedline.sources.layouts.videos.sequences import natural_files
 from feedline.sources.source import Note
+from feedline.storage.files import read_bytes
+from feedline.storage.path import StoragePath
 
 Values = dict[int, NDArray[np.float64]]  # by frame number
 _PARTS = {"rgb": ".mp4", "pose": ".npz", "intrinsics": ".npz"}
@@ -39,7 +40,8 @@ class Lyra(Scenes):
             for part in ("rgb", "pose"):
                 watch(tree / part)
                 keys |= {
-                    Path(file).stem for file in natural_files(str(tree / part), (_PARTS[part],))
+                    StoragePath(file).stem
+                    for file in natural_files(str(tree / part), (_PARTS[part],))
                 }
         return (Scene(path, key) for key in sorted(keys))
 

@@ -11,7 +11,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feedline.errors import FeedlineError
-from feedline.media.files import read_bytes
 from feedline.sources.files.listing import IMAGE_SUFFIXES, split_name
 from feedline.sources.indexing.index import Watch
 from feedline.sources.layouts.scenes.layout import Scene, Scenes
@@ -25,6 +24,8 @@ from feedline.sources.layouts.scenes.tracks import (
 )
 from feedline.sources.layouts.videos.sequences import natural
 from feedline.sources.source import Note
+from feedline.storage.files import read_bytes
+from feedline.storage.path import StoragePath
 
 _PINHOLES = ("SIMPLE_PINHOLE", "PINHOLE", "SIMPLE_RADIAL", "RADIAL", "OPENCV", "FULL_OPENCV")
 _OTHER_LENSES = {"is_fisheye": "fisheye", "equirectangular": "panorama", "latlong": "panorama"}
@@ -106,11 +107,11 @@ def _frames(file: Path) -> list[tuple[str, int, dict[str, Any]]]:
 
 def _picture(folder: Path, name: str, watch: Watch) -> str | None:
     """The image's path from `folder`. `name` may lack its extension."""
-    if Path(name).is_absolute():
+    if StoragePath(name).is_absolute():
         name = os.path.relpath(name, folder.resolve())
     watch((folder / name).parent)
     for suffix in ("", ".png", *IMAGE_SUFFIXES, ".JPG", ".PNG"):
-        if os.path.isfile(f"{folder}/{name}{suffix}"):  # noqa: PTH113 (pathlib raises on long names)
+        if (folder / f"{name}{suffix}").is_file():
             return name + suffix
     return None
 

@@ -9,14 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feedline.errors import FeedlineError
-from feedline.media.files import read_bytes
-from feedline.sources.files.listing import IMAGE_SUFFIXES, entries
+from feedline.sources.files.listing import IMAGE_SUFFIXES
 from feedline.sources.files.text import sample
 from feedline.sources.indexing.index import Watch
 from feedline.sources.layouts.scenes.layout import Scene, Scenes
 from feedline.sources.layouts.scenes.tracks import ABSENT, NO_POSE, Lens, Track, inverted, is_pose
 from feedline.sources.layouts.videos.sequences import natural_files
 from feedline.sources.source import Note
+from feedline.storage.files import read_bytes
+from feedline.storage.path import StoragePath
+from feedline.storage.tree import entries
 
 _VALUES = 18  # after the timestamp: fx, fy, cx, cy, two zeros and a 3 × 4 matrix
 _START = re.compile(r"\s*\S*\s*\n\s*[0-9]+(?:[ \t]+\S+){18}")  # an address, then a frame
@@ -70,7 +72,7 @@ def _matrix(values: list[float]) -> NDArray[np.float64]:
 
 def _text_files(folder: Path) -> Iterator[Path]:
     names = (entry for entry in entries(str(folder)) if entry.name.endswith(".txt"))
-    return (Path(entry.path) for entry in names if entry.is_file())
+    return (StoragePath(entry.path) for entry in names if entry.is_file())
 
 
 def _lists_cameras(file: Path) -> bool:

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from feedline.errors import BadRecordError, FeedlineError, listing
 from feedline.media.cache import PixelCache
 from feedline.media.depth import read_depth
-from feedline.media.files import read_bytes
 from feedline.media.frames import Frames, Indices, Size, cached, checked
 from feedline.media.image import Pixels
+from feedline.storage.files import read_bytes
 
 if TYPE_CHECKING:
     import torch

@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike, NDArray
 from feedline.errors import BadRecordError, FeedlineError
 from feedline.media.frames import Frames, ImageFrames
 from feedline.media.image import read_header
-from feedline.sources.indexing.index import Index
 from feedline.sources.layouts.scenes.record import Camera
 from feedline.sources.layouts.videos.sequences import REMEMBERED, video_file
+from feedline.storage.index import Index
 
 ABSENT = "frames that are listed but absent left out"
 NO_POSE = "frames without a pose left out"

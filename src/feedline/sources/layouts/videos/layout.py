@@ -14,10 +14,12 @@ from feedline.sources.files.listing import (
     subfolders,
     walk,
 )
-from feedline.sources.indexing.index import Index, Watch, stored_index
+from feedline.sources.indexing.index import Watch, stored_index
 from feedline.sources.layouts.videos.record import VideoRecord
 from feedline.sources.layouts.videos.sequences import VIDEO_SUFFIXES
 from feedline.sources.source import Layout, Note
+from feedline.storage.index import Index
+from feedline.storage.path import absolute
 
 _SUFFIXES = VIDEO_SUFFIXES + IMAGE_SUFFIXES
 
@@ -36,7 +38,7 @@ class Videos(Layout[VideoRecord]):
         flow: str | Path | None = None,
     ) -> None:
         given = {"masks": masks, "flow": flow}
-        beside = {name: Path(at).expanduser().absolute() for name, at in given.items() if at}
+        beside = {name: absolute(at) for name, at in given.items() if at}
         scan = partial(_scan, path, split, beside)
         self._index = stored_index(("videos", path, split, beside), scan)
         self._columns = [self._index.strings(name) for name in ("files", "masks", "flow")]

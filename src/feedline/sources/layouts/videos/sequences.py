@@ -4,12 +4,14 @@ import re
 from functools import lru_cache, partial
 
 from feedline.errors import BadRecordError
-from feedline.media.files import file_key
 from feedline.media.frames import ImageFrames
 from feedline.media.video import VideoFrames
 from feedline.media.video_index import VideoIndex, index_video
-from feedline.sources.files.listing import IMAGE_SUFFIXES, clean_name, entries
-from feedline.sources.indexing.index import Index, Watch, stored_index
+from feedline.sources.files.listing import IMAGE_SUFFIXES, clean_name
+from feedline.sources.indexing.index import Watch, stored_index
+from feedline.storage.files import file_key
+from feedline.storage.index import Index
+from feedline.storage.tree import entries
 
 VIDEO_SUFFIXES = (
     *(".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".ts", ".mts", ".m2ts"),

@@ -1,7 +1,7 @@
 """One entry under `train:` or `val:`."""
 
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
@@ -10,9 +10,12 @@ from feedline.sources.files.listing import clean_name
 from feedline.sources.layouts.masks.classes import parse_classes
 from feedline.storage.path import default_name
 from feedline.system.usercode import is_reference
-from feedline.transforms.settings import Count, Positive, Probability
+from feedline.transforms.settings import Count, Finite, Positive, Probability, Whole
 
-LAYOUT_OPTIONS = ("columns", "images", "masks", "classes", "flow", "scene_scale", "gap", "extras")
+LAYOUT_OPTIONS = (
+    *("columns", "where", "images", "masks", "classes"),
+    *("flow", "scene_scale", "gap", "extras"),
+)
 
 
 class SourceKeys(Keys):
@@ -40,14 +43,22 @@ class SourceKeys(Keys):
     """From 0 to 1: each class's share is in proportion to count^(1 - balance)."""
     holdout: Positive | None = None
     """A fraction or a count of the records to move to validation."""
+    folds: Annotated[Whole, Field(ge=2)] | None = None
+    """Divide the records into so many parts, of which `fold` moves to validation."""
+    fold: Annotated[Whole, Field(ge=0)] | None = None
+    """The part that validates: from 0, which is the default, or a value of `columns.fold`."""
     local_copy: Switch = False
     """Keep the files of a slow mounted disk in the disk cache, as those of a URL are."""
     rename: dict[Name, Name | None] = Field(default_factory=dict)
     """New names for classes; null drops a class."""
     columns: Any = None
-    """For a CSV: which columns hold the file and the label."""
-    images: Location | None = None
-    """For masks: the folder of the images, where it is not recognised."""
+    """For tables and shards: which columns hold the file, label, group, split and fold."""
+    where: dict[Name, Any] | None = None
+    """For tables: keep only the rows that have, in each of these columns, one of its values."""
+    images: Location | Annotated[list[Location], Field(min_length=1)] | None = None
+    """The folder or archive of the images, where it is not recognised. A table takes several."""
+    range: tuple[Finite, Finite] | None = None
+    """For pixels of more than 8 bits: the values that become 0 and 255."""
     masks: Location | None = None
     """The folder of the masks, where it is not recognised. For videos, it has one per video."""
     classes: Any = None
@@ -90,6 +101,14 @@ class SourceKeys(Keys):
             raise ValueError(
                 f"`holdout` is {self.holdout}, but must be a fraction below 1 or a whole count"
             )
+        if self.holdout and self.has_folds:
+            raise ValueError("give either `holdout` or folds, since each chooses what validates")
+        if self.fold is not None and not (self.folds or self._has_fold_column):
+            raise ValueError("`fold` needs `folds`, their number, or `columns: {fold: NAME}`")
+        if self.folds and not self._has_fold_column and (self.fold or 0) >= self.folds:
+            raise ValueError(f"`fold` is {self.fold}, but must be from 0 to {self.folds - 1}")
+        if self.range and self.range[0] >= self.range[1]:
+            raise ValueError("`range` must be [low, high], with the lower number first")
         if ":" in self.title:
             raise ValueError(f'the name "{self.title}" has a colon; give the source another `name`')
         return self
@@ -109,3 +128,11 @@ class SourceKeys(Keys):
     def options(self) -> dict[str, Any]:
         """The keys that only some layouts take."""
         return {key: value for key in LAYOUT_OPTIONS if (value := getattr(self, key)) is not None}
+
+    @property
+    def has_folds(self) -> bool:
+        return bool(self.folds or self._has_fold_column)
+
+    @property
+    def _has_fold_column(self) -> bool:
+        return isinstance(self.columns, Mapping) and self.columns.get("fold") is not None

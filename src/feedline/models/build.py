@@ -71,6 +71,7 @@ def build_model(
         model, args, implied = provider.build(request)
         model.to(memory_format=torch.channels_last)
         load = provider.load
+    task_class(task, folder).prepare_model(model, classes)
     if keys.weights and weights is None and load:
         load(model, keys.weights)
     elif keys.weights:

@@ -1,7 +1,7 @@
 """Model files: safetensors, with what it takes to use the weights in the metadata."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -30,6 +30,8 @@ class Card(NamedTuple):
     mean: list[float]
     std: list[float]
     step: int  #: the steps trained
+    #: Each training source's `range`, if any has one.
+    ranges: Sequence[tuple[float, float] | None] = ()
 
     @property
     def build_args(self) -> dict[str, Any]:

@@ -41,6 +41,17 @@ def names_with_class_rows(build: Callable[[int], nn.Module]) -> list[str]:
     return [name for name in few if few[name].shape != more[name].shape]
 
 
+def all_but_head(model: nn.Module, within: str = "") -> list[str]:
+    """The fewest names of modules and weights that cover the module `within`, but for the head."""
+    head, found = [f"{name}." for name in head_of(model).names], []
+    for name in model.state_dict():
+        if name.startswith(within and f"{within}."):
+            words = name.split(".")
+            paths = (".".join(words[:n]) for n in range(within.count(".") + 1, len(words) + 1))
+            found += [p for p in paths if not any(h.startswith(f"{p}.") for h in head)][:1]
+    return list(dict.fromkeys(found))
+
+
 def matching_rows(old: Sequence[str], new: Sequence[str]) -> list[int | None]:
     """For each new class, the one old class of that name. An old name may list its synonyms."""
     exact, whole, synonyms = defaultdict(set), defaultdict(set), defaultdict(set)

@@ -44,12 +44,12 @@ def defaults_of(model: nn.Module) -> dict[str, Any]:
 
 
 def own_models(names: Sequence[str], build: Callable[..., nn.Module], **more: Any) -> Provider:
-    """`build` takes the name, `num_classes`, `pretrained` and the plan's `args`."""
+    """`build` takes the name, `num_classes`, `pretrained`, `class_names` and the plan's `args`."""
 
     def built(request: Request) -> Provided:
         name, classes, args, *_ = request
         try:
-            model = build(name, num_classes=classes, pretrained=request.download, **args)
+            model = build(name, classes, request.download, request.class_names, **args)
         except TypeError as error:
             raise FeedlineError(
                 f"{name} does not take the args {listing(args)} ({error})."
@@ -62,7 +62,9 @@ def own_models(names: Sequence[str], build: Callable[..., nn.Module], **more: An
 def baseline(name: str, kind: type[nn.Module]) -> Provider:
     """A small model that comes without published weights."""
 
-    def build(_: str, num_classes: int, pretrained: bool, **args: Any) -> nn.Module:
+    def build(
+        _: str, num_classes: int, pretrained: bool, class_names: Any, **args: Any
+    ) -> nn.Module:
         if pretrained:
             raise FeedlineError("this baseline has no pretrained weights; leave `pretrained` out.")
         return kind(**args)

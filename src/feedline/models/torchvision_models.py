@@ -10,7 +10,14 @@ from torch import Tensor, nn
 
 from feedline.errors import FeedlineError, first_line, listing, suggest
 from feedline.models.defaults import set_defaults
-from feedline.models.heads import Head, head_of, names_with_class_rows, set_head, with_rows_by_name
+from feedline.models.heads import (
+    Head,
+    all_but_head,
+    head_of,
+    names_with_class_rows,
+    set_head,
+    with_rows_by_name,
+)
 from feedline.models.provider import Provided, Provider, Request
 from feedline.models.timm_models import require_sizes
 
@@ -26,6 +33,7 @@ _PRETRAINED_ARGS: dict[str, dict[str, Any]] = {
     "fasterrcnn_mobilenet_v3_large_fpn": {"frozen_norm_eps": 1e-5},
     "fasterrcnn_mobilenet_v3_large_320_fpn": {"frozen_norm_eps": 1e-5},
 }
+_BACKBONES = ("net.backbone.body", "net.backbone", "backbone")  # `body` is under a feature pyramid
 
 
 class WithoutBackground(nn.Module):
@@ -65,23 +73,20 @@ def _build(family: str, request: Request) -> Provided:
     implied = dict(_PRETRAINED_ARGS.get(name, {})) if request.pretrained else {}
     if name.startswith("vit_") and request.pretrained:
         implied["image_size"] = published.meta["min_size"][0]
+    if request.pretrained and not is_detector:
+        transforms = published.transforms()
+        implied |= {"mean": list(transforms.mean), "std": list(transforms.std)}
     implied = {key: value for key, value in implied.items() if key not in args}
     build = partial(_untrained, family, name, args | implied)
     model = build(request.classes)
     if family:
         head = names_with_class_rows(build)
-        prefix = "net." if is_detector else ""
-        has_pyramid = hasattr(model.get_submodule(f"{prefix}backbone"), "body")
-        backbone = [f"{prefix}backbone.body" if has_pyramid else f"{prefix}backbone"]
     else:  # some classifiers cannot be built without memory, but all end in their head
-        names = [name for name, _ in model.named_parameters()]
-        backbone, head = names[:-2], names[-2:]
-    vars(model)["backbone_patterns"] = backbone
-    boxes = [name for name in head if ".bbox_pred." in name]
+        head = [key for key, _ in model.named_parameters()][-2:]
+    boxes = [key for key in head if ".bbox_pred." in key]
     set_head(model, Head(head, "first", boxes) if is_detector else Head(head))
-    if request.pretrained and not is_detector:
-        transforms = published.transforms()
-        vars(model).update(mean=tuple(transforms.mean), std=tuple(transforms.std))
+    parts = (part for part in _BACKBONES if part in dict(model.named_modules()))
+    vars(model)["backbone_patterns"] = all_but_head(model, next(parts, ""))
     if request.download:
         _load_published(model, name, published, request)
     set_defaults(model, request, detector=is_detector)
@@ -114,6 +119,9 @@ def _untrained(family: str, name: str, args: dict[str, Any], classes: int) -> nn
 
     settings = dict(args)
     eps = settings.pop("frozen_norm_eps", None)
+    own = {
+        key: settings.pop(key) for key in ("mean", "std") if family != "detection" and key in args
+    }
     if family:
         settings["weights_backbone"] = None
     if name in ("googlenet", "inception_v3"):  # which would answer with several outputs
@@ -122,6 +130,7 @@ def _untrained(family: str, name: str, args: dict[str, Any], classes: int) -> nn
         net: Any = get_model(name, num_classes=classes + (family == "detection"), **settings)
     except (TypeError, ValueError) as error:
         raise FeedlineError(f"{name} does not take the args {listing(args)} ({error}).") from error
+    vars(net).update(own)
     if eps is not None:
         for norm in freeze_batch_norm_2d(net.backbone).modules():
             if isinstance(norm, FrozenBatchNorm2d):

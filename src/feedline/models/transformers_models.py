@@ -17,7 +17,13 @@ from torch import Tensor, nn
 
 from feedline.errors import FeedlineError, first_line, listing, suggest
 from feedline.models.defaults import set_defaults
-from feedline.models.heads import Head, names_with_class_rows, set_head, with_rows_by_name
+from feedline.models.heads import (
+    Head,
+    all_but_head,
+    names_with_class_rows,
+    set_head,
+    with_rows_by_name,
+)
 from feedline.models.normalisation import IMAGENET_MEAN, IMAGENET_STD
 from feedline.models.provider import Provided, Provider, Request
 from feedline.models.timm_models import require_sizes
@@ -68,9 +74,7 @@ def _build(kind: str, adapter: Callable[[Any], nn.Module], request: Request) -> 
             )
         build = partial(_untrained, auto, config, name)
         model = adapter(build(request.classes))
-        head = names_with_class_rows(lambda classes: adapter(build(classes)))
-        set_head(model, Head(head))
-        backbone = _backbone(model, head)
+        set_head(model, Head(names_with_class_rows(lambda classes: adapter(build(classes)))))
         if request.download:
             _load_published(model, auto, source, config, request)
         implied = {"config": _stored(config)} | _pixel_format(source, request)
@@ -80,7 +84,7 @@ def _build(kind: str, adapter: Callable[[Any], nn.Module], request: Request) -> 
         model.net.config.label2id = {label: n for n, label in labels.items()}  # type: ignore[union-attr]
     settings = implied | args
     vars(model).update({key: settings[key] for key in _OWN[1:] if key in settings})
-    vars(model)["backbone_patterns"] = backbone
+    vars(model)["backbone_patterns"] = _backbone(model)
     set_defaults(model, request, detector=adapter is QueryDetector)
     require_sizes(model, name, request.sizes)
     return model, args, {key: value for key, value in implied.items() if key not in args}
@@ -131,6 +135,7 @@ def _stored(config: Any) -> dict[str, Any]:
 def _untrained(auto: Any, config: Any, name: str, classes: int) -> Any:
     config = copy.deepcopy(config)
     config.num_labels = classes
+    config.architectures = config.architectures or []  # it chooses among a type's several heads
     try:
         # A configuration could otherwise name an attention kernel on the hub, which is code.
         return auto.from_config(
@@ -140,15 +145,12 @@ def _untrained(auto: Any, config: Any, name: str, classes: int) -> Any:
         raise FeedlineError(f"transformers could not build {name}: {first_line(error)}") from error
 
 
-def _backbone(model: Any, head: list[str]) -> list[str]:
+def _backbone(model: Any) -> list[str]:
     """Patterns for the module called `backbone`, or else for the network under the head."""
     modules = dict(model.named_modules())
-    named = (name for name in modules if name.endswith(".backbone"))
+    named = (name for name in modules if name.endswith((".backbone", ".conv_encoder")))
     base = (name for name, module in modules.items() if module is model.net.base_model)
-    found = next(named, None) or next(base)
-    if not any(name.startswith(f"{found}.") for name in head):
-        return [found]
-    return [name for name, _ in model.named_parameters() if name not in head]
+    return all_but_head(model, next(named, None) or next(base))
 
 
 def _load_published(model: Any, auto: Any, source: str, config: Any, request: Request) -> None:
@@ -193,7 +195,7 @@ def _pixel_format(source: str, request: Request) -> dict[str, Any]:
         ) from error
     colours = [Image.new("RGB", (64, 64), colour) for colour in ("black", "white", "red")]
     pixels = processor(images=colours, return_tensors="pt")["pixel_values"]
-    black, white, red = pixels[:, :, 0, 0].double()
+    black, white, red = pixels[..., pixels.shape[-2] // 2, pixels.shape[-1] // 2].double()
     bgr = bool(red[2] > black[2])
     values = torch.stack([-black, torch.ones(3)]) / (white - black)
     mean, std = (values.flip(1) if bgr else values).round(decimals=5).tolist()

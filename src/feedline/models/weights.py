@@ -15,6 +15,7 @@ from feedline.errors import FeedlineError, listing
 
 log = logging.getLogger("feedline")
 
+_TASKS_OWN = "feedline_"  # begins the names of the buffers that `Task.prepare_model` adds
 _AVERAGE = "state_dict_ema"  # timm's, which its own loader prefers
 
 
@@ -47,8 +48,16 @@ def start_from(model: nn.Module, weights: Mapping[str, Tensor], file: Path) -> N
     for wrapper in ("_orig_mod.", "module.", "_orig_mod."):  # of torch.compile and DDP, either way
         if not own.keys() & weights.keys():
             weights = {str(name).removeprefix(wrapper): value for name, value in weights.items()}
-    counters = {name: own[name] for name in own if name.endswith("num_batches_tracked")}
-    weights = {**counters, **weights}  # older files have none
+    within = {f"net.{name}": value for name, value in weights.items()}  # a library's adapter
+    if own.keys() & within.keys() and not own.keys() & weights.keys():
+        weights = within
+    # Older files have no counters, and a task's own buffers are in that task's files alone.
+    optional = (n for n in own if n.endswith("num_batches_tracked") or n.startswith(_TASKS_OWN))
+    weights = {name: own[name] for name in optional} | {
+        name: value
+        for name, value in weights.items()
+        if name in own or not str(name).startswith(_TASKS_OWN)
+    }
     if absent := [name for name in own if not isinstance(weights.get(name), Tensor)]:
         backbone = _backbone_names(model)
         if missing := [name for name in absent if name in backbone]:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from math import sqrt
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import cv2
 from numpy.random import Generator
@@ -47,6 +47,7 @@ class Mixup:
 
     alpha: Positive = 0.2
     p: Probability = 1.0
+    partners: ClassVar[int] = 1  #: records that it draws, which are read ahead
 
     def __call__(self, view: View, rng: Generator) -> View:
         if rng.random() >= self.p:
@@ -64,6 +65,7 @@ class Cutmix:
 
     alpha: Positive = 1.0
     p: Probability = 1.0
+    partners: ClassVar[int] = 1  #: records that it draws, which are read ahead
 
     def __call__(self, view: View, rng: Generator) -> View:
         if rng.random() >= self.p:

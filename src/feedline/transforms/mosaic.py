@@ -1,6 +1,7 @@
 """Four records on one canvas (Bochkovskiy et al., 2020), as YOLOX has it."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 from numpy.random import Generator
 
@@ -18,6 +19,7 @@ class Mosaic:
     """
 
     p: Probability = 1.0
+    partners: ClassVar[int] = 3  #: records that it draws, which are read ahead
 
     def __call__(self, view: View, rng: Generator) -> View:
         context = view.context

@@ -5,12 +5,14 @@ import re
 import shutil
 import urllib.request
 import uuid
+from collections.abc import Sequence
 from pathlib import Path
 
 import torch
 from torch import Tensor
 
 from feedline.errors import FeedlineError
+from feedline.models.heads import with_rows_by_name
 from feedline.models.weights import load_plain
 from feedline.models.yolox.network import YOLOX
 from feedline.system import locks
@@ -46,13 +48,16 @@ RENAMES = {
 }
 
 
-def load_published(model: YOLOX, file: str | Path) -> None:
+def load_published(model: YOLOX, file: str | Path, class_names: Sequence[str] = ()) -> None:
     """Load a checkpoint in the authors' format. A file that does not fit changes nothing.
 
     If it has another number of classes, the model keeps its own last layer for the classes.
+    With the model's `class_names`, the file is taken for COCO's, and rows are kept by name.
     """
     own = model.state_dict()
     weights = {_our_name(name): value for name, value in _read(file).items()}
+    if class_names:
+        weights = with_rows_by_name(model, weights, _coco_classes(), class_names)
     differing = {
         name
         for name in own.keys() | weights.keys()
@@ -113,6 +118,13 @@ def _read(file: str | Path) -> dict[str, Tensor]:
     if not isinstance(weights, dict) or not all(map(torch.is_tensor, weights.values())):
         raise FeedlineError(f"{file} holds no weights under `model`. {cure}")
     return weights
+
+
+def _coco_classes() -> list[str]:
+    from torchvision.models.detection import SSD300_VGG16_Weights
+
+    by_id = SSD300_VGG16_Weights.COCO_V1.meta["categories"]
+    return [name for name in by_id[1:] if name != "N/A"]
 
 
 def _our_name(name: str) -> str:

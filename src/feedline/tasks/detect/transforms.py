@@ -1,6 +1,7 @@
 """The affine and the mixup that follow a mosaic in YOLOX (Ge et al., 2021)."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 from numpy.random import Generator
 
@@ -30,6 +31,7 @@ class MosaicMixup:
 
     scale: Range = (0.5, 1.5)
     p: Probability = 1.0
+    partners: ClassVar[int] = 1  #: records that it draws, which are read ahead
 
     def __call__(self, view: View, rng: Generator) -> View:
         if view.mosaic is False or rng.random() >= self.p:

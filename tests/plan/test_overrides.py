@@ -43,3 +43,15 @@ def test_a_wrong_override_is_explained(tmp_path, override, message):
     (tmp_path / "plan.yaml").write_text("task: classify\ntrain: a\nstages: {name: main, steps: 1}")
     with pytest.raises(fl.FeedlineError, match=message):
         fl.Plan.load(tmp_path / "plan.yaml", [override])
+
+
+def test_a_setting_is_added_to_a_loss_that_is_given_by_its_name_alone():
+    assert apply_overrides({"loss": "focal"}, ["loss.gamma=1"]) == {
+        "loss": {"name": "focal", "gamma": 1}
+    }
+
+
+@pytest.mark.parametrize("path", ["flowers.zip", "https://data.example/flowers.tar?key=a/b"])
+def test_an_archive_or_a_url_goes_by_its_sources_name(path):
+    keys = apply_overrides({"train": path}, ["train.flowers.repeat=2"])
+    assert keys == {"train": [{"path": path, "repeat": 2}]}

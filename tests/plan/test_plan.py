@@ -12,6 +12,7 @@ from feedline.plan.plan import resolved, resolved_yaml
 from feedline.plan.source import SourceKeys
 from feedline.plan.stage import StageKeys
 from feedline.plan.training import ModelKeys, OptimizerKeys, ScheduleKeys
+from feedline.storage.urls import SECRETS
 from feedline.transforms.spatial import CenterCrop, Flip, RandomResizedCrop
 
 FULL = """\
@@ -192,3 +193,16 @@ def test_any_bytes_give_a_plan_or_a_feedline_error(tmp_path, start, cut, patch):
     for content in (patch, FULL[:start].encode() + patch + FULL[start + cut :].encode()):
         with contextlib.suppress(fl.FeedlineError):
             assert resolved(load(tmp_path, content)).stages
+
+
+def test_a_signed_urls_secret_is_in_a_pickled_plan_but_in_no_stored_one(monkeypatch):
+    address = "https://data.example/sets/flowers.tar"
+    monkeypatch.setitem(SECRETS, address, None)
+    url = "https://me:word@data.example/sets/flowers.tar?sig=a//b/"
+    plan = fl.Plan(task="classify", train=url, stages={"epochs": 1})
+    stored, sent = resolved_yaml(plan), pickle.dumps(plan)
+    assert f"path: '{address}'" in stored
+    assert not any(secret in stored for secret in ("sig=", "word"))
+    del SECRETS[address]
+    assert pickle.loads(sent) == plan
+    assert SECRETS[address] == ("me:word", "sig=a//b/")

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Sequence
-from pathlib import PurePath
 from typing import Any
 
 from feedline.errors import FeedlineError, listing
+from feedline.storage.path import StoragePath, default_name
+from feedline.storage.urls import is_url, url_address
 from feedline.system.yamlfile import parse_yaml
 
 _TRANSFORMS = ("transforms", "val_transforms")
@@ -16,6 +17,7 @@ _SHORT_FOR = {
     "model": "name",
     "optimizer": "name",
     "schedule": "name",
+    "loss": "name",
 }
 
 
@@ -72,5 +74,6 @@ def _name(entry: Any, number: int, parent: str) -> str | None:
     keys = _spelt_out(entry, parent)
     if parent in _TRANSFORMS:
         return next(iter(keys), None)
-    unnamed = f"stage{number}" if parent == "stages" else PurePath(str(keys.get("path", ""))).name
-    return str(keys.get("name") or unnamed)
+    path = str(keys.get("path", ""))
+    unnamed = default_name(StoragePath(url_address(path) if is_url(path) else path))
+    return str(keys.get("name") or (f"stage{number}" if parent == "stages" else unnamed))

@@ -20,6 +20,7 @@ from feedline.plan.tasks import data_name, recipe_of
 from feedline.plan.training import LossKeys, ModelKeys, OptimizerKeys, ScheduleKeys, TrainingKeys
 from feedline.plan.transform_list import build_transforms, name_and_settings, with_chooser
 from feedline.plan.values import Location, OneOrMore
+from feedline.storage.urls import SECRETS
 from feedline.system.yamlfile import dump_yaml, read_yaml
 from feedline.transforms.settings import Count, Whole
 
@@ -120,6 +121,15 @@ class Plan(TrainingKeys):
         done, blank = self._resolved, self.__new__(type(self))
         return blank._fill(copy.deepcopy(keys) if deep else keys, done.origin, done.folder)
 
+    def __getstate__(self) -> dict[Any, Any]:
+        """Its URLs have lost their logins and queries, which another process needs too."""
+        return super().__getstate__() | {"secrets": SECRETS}
+
+    def __setstate__(self, state: dict[Any, Any]) -> None:
+        super().__setstate__(state)
+        for address, secret in state.get("secrets", {}).items():
+            SECRETS.setdefault(address, secret)
+
     @classmethod
     def unknown(cls, key: Any) -> str:
         if home := _home(key):
@@ -167,8 +177,9 @@ class Plan(TrainingKeys):
         if not unweighted and not any(source.weight for source in self.train):
             yield "train: some source needs a `weight` above 0."
         for number, source in enumerate(self.val or []):
-            if source.holdout:
-                yield f"val[{number}]: `holdout` belongs on a training source."
+            for key in ("holdout", "folds", "fold"):
+                if getattr(source, key) is not None:
+                    yield f"val[{number}]: `{key}` belongs on a training source."
 
     def _name_mistakes(self, folder: Path) -> list[str]:
         """In the names of sources, stages, the task and transforms, and in the last's settings."""

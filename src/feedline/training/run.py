@@ -35,6 +35,7 @@ def train(
     *,
     workers: int | None = None,
     cache: str | int | None = None,
+    disk_cache: str | int | None = None,
     device: str | torch.device | None = None,
     callback: Callback | None = None,
     overwrite: bool = False,
@@ -42,7 +43,7 @@ def train(
 ) -> dict[str, float]:
     """Train the plan's model, or resume the run in `out`. Gives the last validation's figures.
 
-    `overwrite` deletes that run instead. `workers`, `cache` and `timeout` are the loader's.
+    `overwrite` deletes that run instead. `workers`, both caches and `timeout` are the loader's.
     """
     plan = plan if isinstance(plan, Plan) else Plan.load(plan)
     folder = None if out is None else Path(out).expanduser()
@@ -51,7 +52,14 @@ def train(
     with showing_the_log(), contextlib.ExitStack() as stack:
         group = Group(device)
         stack.enter_context(group.in_step())
-        load = partial(Loader, workers=workers, cache=cache, device=group.device, timeout=timeout)
+        load = partial(
+            Loader,
+            workers=workers,
+            cache=cache,
+            disk_cache=disk_cache,
+            device=group.device,
+            timeout=timeout,
+        )
         loader = stack.enter_context(load(plan))
         builder = builder_of(loader)
         assert isinstance(builder, PlanBatchBuilder)

@@ -118,6 +118,8 @@ def test_a_table_has_each_column_and_its_truth():
     task.classes, (price, tiny) = ["price", "tiny"], batch.targets[0].tolist()
     rows = task.table_rows(constant(1, 2), batch, truth=True)
     assert rows[0] == {"truth/price": price, "truth/tiny": tiny, "price": 1, "tiny": 2}
+    task.classes = ["label", "id"]
+    assert task.table_rows(constant(1, 2), batch, truth=False)[0] == {"label": 1, "score/id": 2}
 
 
 def test_an_output_that_could_be_broadcast_is_refused():

@@ -13,7 +13,7 @@ from feedline.models.timm_models import TIMM
 from feedline.tasks.common.scored import ScoredTask
 from feedline.training.task import Metric
 
-_OWN_COLUMNS = ("file", "frame", "id", "label", "truth")
+_OWN_COLUMNS = ("file", "frame", "id", "truth")
 
 
 class Outputs(NamedTuple):
@@ -67,15 +67,16 @@ class WholePictureTask(ScoredTask):
         return [dict(zip(self.classes, row, strict=True)) for row in scores.tolist()]
 
     def _table(self, scores: Tensor, **columns: Sequence[Any] | None) -> list[dict[str, Any]]:
-        for name in set(_OWN_COLUMNS).intersection(self.classes):
-            raise FeedlineError(
-                f'The class "{name}" has the name of another column of the table; give the source '
-                "a `rename` for it."
-            )
+        """A class that is named like another column is written as `score/NAME`."""
+        taken, names = {*_OWN_COLUMNS, *columns}, list(self.classes)
+        for at in range(len(names)):
+            while names[at] in taken or names.count(names[at]) > 1:
+                names[at] = f"score/{names[at]}"
         given = {name: column for name, column in columns.items() if column is not None}
         return [
-            {name: column[at] for name, column in given.items()} | row
-            for at, row in enumerate(self._by_class(scores))
+            {name: column[at] for name, column in given.items()}
+            | dict(zip(names, row, strict=True))
+            for at, row in enumerate(scores.tolist())
         ]
 
 

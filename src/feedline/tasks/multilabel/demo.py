@@ -10,7 +10,7 @@ batch_size: 32
 train:
   - {path: labels.csv, name: shapes, columns: {file: file, label: tags}, holdout: 0.2}
 stages:
-  - {epochs: 12, size: 96, transforms: [resize, flip, rot90, color_jitter]}
+  - {name: main, epochs: 10, size: 64, transforms: [resize, flip, rot90]}
 model: test_resnet                            # timm's smallest ResNet
 optimizer: {name: adamw, lr: 1e-2}
 schedule: {name: cosine, warmup_epochs: 1}

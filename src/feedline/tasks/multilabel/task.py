@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from feedline.errors import FeedlineError
 from feedline.geometry.affine import Size
 from feedline.models.onnx import FromBytes, onnx_graph
 from feedline.tasks.common.class_weights import class_weights
@@ -62,6 +63,8 @@ class Multilabel(WholePictureTask):
         return self._table(scores, label=names(scores, self.threshold), truth=labels)
 
     def to_onnx(self, model: nn.Module, size: Size, threshold: float | None) -> Any:
+        if threshold is not None:
+            raise FeedlineError("The export gives every class's score, so leave --threshold out.")
         return onnx_graph(FromBytes(model, torch.sigmoid), size, ["scores"])
 
     def suggest_plan(self, data: Any, setting: Any) -> Any:

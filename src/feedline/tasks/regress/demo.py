@@ -14,7 +14,10 @@ batch_size: 32
 train:
   - {path: labels.csv, name: shapes, columns: {file: file, label: [count, area]}, holdout: 0.2}
 stages:
-  - {epochs: 8, size: 64, transforms: [resize, flip, rot90]}    # a crop would change both numbers
+  - name: main
+    epochs: 8
+    size: 64
+    transforms: [resize, flip, rot90]         # a crop would change both numbers
 model: test_resnet                            # timm's smallest ResNet
 optimizer: {name: adamw, lr: 5e-3}
 schedule: {name: cosine, warmup_epochs: 1}

@@ -186,6 +186,7 @@ class Checkpointer:
         name, args = origin_of(model) or (None, {})
         validation = resolved(builder.plan).validation if builder else None
         mean, std = (torch.as_tensor(v).flatten().tolist() for v in normalisation(model))
+        ranges = [source.range for source in builder.plan.train] if builder else []
         return Card(
             task=builder.plan.task if builder else None,
             model=name,
@@ -196,4 +197,5 @@ class Checkpointer:
             mean=mean,
             std=std,
             step=state.cursor.step,
+            ranges=ranges if any(ranges) else [],
         )

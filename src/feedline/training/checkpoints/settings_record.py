@@ -13,6 +13,7 @@ from feedline.order.hashing import key_of
 from feedline.plan.plan import Plan, resolved_yaml
 from feedline.plan.training import TrainingKeys
 from feedline.sources.subset import SourceSubset
+from feedline.storage.path import StoragePath
 from feedline.system.usercode import is_reference
 from feedline.system.yamlfile import parse_yaml
 
@@ -27,6 +28,8 @@ def settings_of(plan: Plan | None, keys: TrainingKeys | None = None) -> Settings
     given = parse_yaml(resolved_yaml(plan), "the plan") if plan else {}
     for source in given.get("train", ()):
         source.pop("args", None)  # the loader's state checks these, and lets paths move
+    for source in (*given.get("train", ()), *given.get("val", ())):
+        source.pop("local_copy", None)
     if keys:
         given["Trainer"] = keys.model_dump(mode="json", exclude_defaults=True, fallback=repr)
     return {
@@ -88,7 +91,7 @@ def _is_same_elsewhere(before: Settings, now: Settings, name: str) -> bool:
         return False
     if not (isinstance(before.get(name), str) and isinstance(now.get(name), str)):
         return False
-    old, new = Path(before[name]), Path(now[name])
+    old, new = StoragePath(before[name]), StoragePath(now[name])
     if name == "code":
         pairs = [(old / file, new / file) for file in _modules(now)]
         return all(

@@ -95,7 +95,11 @@ class Progress:
 
 
 def format_figures(figures: Mapping[str, float]) -> str:
-    return "  ".join(
-        f"{name} {value:,}" if isinstance(value, int) else f"{name} {value:.4f}"
-        for name, value in figures.items()
-    )
+    return "  ".join(f"{name} {format_figure(value)}" for name, value in figures.items())
+
+
+def format_figure(value: float) -> str:
+    """An error in a table's units may be tiny."""
+    if isinstance(value, int):
+        return f"{value:,}"
+    return f"{value:.2e}" if 0 < abs(value) < 1e-3 else f"{value:.4f}"

@@ -62,7 +62,9 @@ class SourceSubset:
         """What stays the same when the data moves, and changes when its listing or labels do."""
         ids, annotations = blake2b(digest_size=6), blake2b(digest_size=6)
         annotations.update(self.class_numbers.tobytes())
-        if len(self) and self.file(0) is not None:
+        digest = getattr(self.source.ids, "digest", "")  # shards may hold too many ids to walk
+        ids.update(digest.encode())
+        if not digest and len(self) and self.file(0) is not None:
             for id_ in self.source_ids():
                 ids.update(id_.encode("utf-8", "surrogatepass") + b"\0")
         elif self.kept is not None:

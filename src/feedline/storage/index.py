@@ -7,6 +7,7 @@ scans the data. A stored index is used only while its checksum is right.
 import contextlib
 import json
 import logging
+import math
 import mmap
 import os
 import secrets
@@ -15,7 +16,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, overload
+from typing import Any, BinaryIO, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,8 +31,11 @@ log = logging.getLogger("feedline")
 
 Column = NDArray[Any] | list[str] | StringColumn
 
-FORMAT = 6  # raise it whenever a reader would now pack the same files differently
+FORMAT = 7  # raise it whenever a reader would now pack the same files differently
 MAP_FROM = 1 << 20  # bytes; a mapping costs a file descriptor, so small indexes are just read
+#: The folder of locks and partial files. It holds only work in progress, so it is quick to list.
+#: A lock goes with its work; two processes that hold one by that race merely make the index twice.
+_WRITING = "writing"
 
 
 class Index:
@@ -46,6 +50,12 @@ class Index:
 
     def __getitem__(self, name: str) -> NDArray[Any]:
         return self._arrays[name]
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._arrays
+
+    def columns(self) -> list[str]:
+        return [name for name in self._arrays if not name.endswith(".starts")]
 
     def strings(self, name: str) -> "Strings":
         return Strings(self, name)
@@ -109,24 +119,26 @@ def kept_index(
     identity: Iterable[object],
     make: Callable[[], tuple[Index, bool]],
     is_current: Callable[[Index], bool] = lambda index: True,
+    mapped: bool = True,
 ) -> Index:
     """The index from the user's cache folder, or else from `make`, which says whether to keep it.
 
-    `identity` must tell this index from all others.
+    `identity` must tell this index from all others. Thousands at a time cannot be `mapped`.
     """
-    file = cache_folder() / "indexes" / f"{key_of(FORMAT, *map(str, identity)):016x}"
-    with contextlib.suppress(OSError):
-        if (index := _sound(file)) and is_current(index):
-            return index
+    identity = list(identity)
+    if index := found_index(identity, is_current, mapped):
+        return index
+    file = _file(identity)
     with contextlib.ExitStack() as stack:
         try:
-            file.parent.mkdir(parents=True, exist_ok=True)
-            _remove_partials(file.parent)
-            stack.enter_context(waiting(file.with_suffix(".lock")))
+            (writing := file.parent / _WRITING).mkdir(parents=True, exist_ok=True)
+            _remove_partials(writing)
+            stack.enter_context(waiting(lock := writing / f"{file.name}.lock"))
+            stack.callback(_remove, lock)
         except OSError as error:
             _warn_not_kept(file.parent, error.strerror)
         with contextlib.suppress(OSError):  # there is none yet
-            if not (index := _sound(file)):
+            if not (index := _sound(file, mapped)):
                 log.warning("The index %s is damaged, so it is made again.", file)
             elif is_current(index):  # another rank has made it meanwhile
                 return index
@@ -134,15 +146,29 @@ def kept_index(
         if keep:
             try:
                 _save(index, file)
-                return _load(file, verify=False)
+                return _load(file, verify=False) if mapped else index
             except OSError as error:
                 _warn_not_kept(file.parent, error.strerror)
         return index
 
 
-def _sound(file: Path) -> Index | None:
+def found_index(
+    identity: Iterable[object], is_current: Callable[[Index], bool], mapped: bool = True
+) -> Index | None:
+    """As `kept_index`, but it neither waits for the index nor makes it."""
+    with contextlib.suppress(OSError):
+        if (index := _sound(_file(identity), mapped)) and is_current(index):
+            return index
+    return None
+
+
+def _file(identity: Iterable[object]) -> Path:
+    return cache_folder() / "indexes" / f"{key_of(FORMAT, *map(str, identity)):016x}"
+
+
+def _sound(file: Path, mapped: bool) -> Index | None:
     try:
-        return _load(file, verify=True)
+        return _load(file, verify=True, mapped=mapped)
     except ValueError:
         return None
 
@@ -157,6 +183,11 @@ def _warn_not_kept(folder: Path, cause: str | None) -> None:
     )
 
 
+def _remove(file: Path) -> None:
+    with contextlib.suppress(OSError):
+        file.unlink()
+
+
 def _remove_partials(folder: Path) -> None:
     """Those that killed processes left, of any index. A live writer holds its index's lock."""
     for partial in folder.glob("*.partial"):
@@ -164,24 +195,16 @@ def _remove_partials(folder: Path) -> None:
         with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
             stack.callback(lock.release)
             if lock.acquire():
+                stack.callback(_remove, lock.file)
                 partial.unlink()
 
 
 def _save(index: Index, file: Path) -> None:
-    """Write a line of JSON, then each array at a multiple of 8 bytes, then the CRC-32 of it all."""
-    shapes = {name: (array.dtype.str, array.shape) for name, array in index._arrays.items()}
-    header = json.dumps([index.facts, shapes]).encode() + b"\n"
     # Named apart, since without flock two machines may be writing the same index.
-    partial = file.with_suffix(f".{secrets.token_hex(4)}.partial")
+    partial = file.parent / _WRITING / f"{file.name}.{secrets.token_hex(4)}.partial"
     try:
         with partial.open("wb") as stream:
-            stream.write(header)
-            checksum = zlib.crc32(header)
-            for array in index._arrays.values():
-                for chunk in (bytes(-stream.tell() % 8), array.reshape(-1).view(np.uint8).data):
-                    stream.write(chunk)
-                    checksum = zlib.crc32(chunk, checksum)
-            stream.write(checksum.to_bytes(4))
+            write_index(index, stream)
             stream.flush()
             os.fsync(stream.fileno())
         partial.replace(file)
@@ -189,19 +212,37 @@ def _save(index: Index, file: Path) -> None:
         partial.unlink(missing_ok=True)
 
 
-def _load(file: Path, verify: bool) -> Index:
+def _load(file: Path, verify: bool, mapped: bool = True) -> Index:
     with file.open("rb") as stream:
-        mapped = os.fstat(stream.fileno()).st_size >= MAP_FROM
+        mapped = mapped and os.fstat(stream.fileno()).st_size >= MAP_FROM
         data = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) if mapped else stream.read()
-    checksum = data[-4:]
-    if verify and zlib.crc32(memoryview(data)[:-4]).to_bytes(4) != checksum:
+    index = read_index(data, verify)
+    index._origin = (file, data[-4:]) if mapped else None
+    return index
+
+
+def write_index(index: Index, stream: BinaryIO) -> None:
+    """A line of JSON, then each array at a multiple of 8 bytes, then the CRC-32 of it all."""
+    shapes = {name: (array.dtype.str, array.shape) for name, array in index._arrays.items()}
+    header = json.dumps([index.facts, shapes]).encode() + b"\n"
+    stream.write(header)
+    checksum = zlib.crc32(header)
+    for array in index._arrays.values():
+        for chunk in (bytes(-stream.tell() % 8), array.reshape(-1).view(np.uint8).data):
+            stream.write(chunk)
+            checksum = zlib.crc32(chunk, checksum)
+    stream.write(checksum.to_bytes(4))
+
+
+def read_index(data: bytes | mmap.mmap, verify: bool = True) -> Index:
+    """Its arrays are views of `data`. Raises `ValueError` if that is damaged."""
+    if verify and zlib.crc32(memoryview(data)[:-4]).to_bytes(4) != data[-4:]:
         raise ValueError("the checksum is wrong")
     at = data.find(b"\n") + 1
     facts, shapes = json.loads(data[:at])
     index = Index(facts)
     for name, (dtype, shape) in shapes.items():
         at += -at % 8
-        index._arrays[name] = np.frombuffer(data, dtype, int(np.prod(shape)), at).reshape(shape)
+        index._arrays[name] = np.frombuffer(data, dtype, math.prod(shape), at).reshape(shape)
         at += index[name].nbytes
-    index._origin = (file, checksum) if mapped else None
     return index

@@ -78,13 +78,13 @@ def test_a_slow_scan_does_not_settle_a_file_edited_as_it_began(reader, monkeypat
 @pytest.mark.parametrize("kept", [0, 10, -9])
 def test_a_damaged_index_is_made_again(reader, tmp_path, kept):
     reader.open()
-    (file,) = (f for f in (tmp_path / "cache/indexes").iterdir() if not f.suffix)
+    (file,) = (f for f in (tmp_path / "cache/indexes").iterdir() if f.is_file())
     file.write_bytes(file.read_bytes()[:kept])
     assert (reader.open().facts, reader.scans) == ({"text": "one"}, 2)
 
 
 def stored_file(tmp_path):
-    (file,) = (f for f in (tmp_path / "cache/indexes").iterdir() if not f.suffix)
+    (file,) = (f for f in (tmp_path / "cache/indexes").iterdir() if f.is_file())
     return file
 
 
@@ -109,11 +109,11 @@ def test_a_full_disk_is_told_once_and_leaves_nothing(reader, tmp_path, monkeypat
     monkeypatch.setattr(os, "fsync", full)
     assert reader.open().facts == reader.open().facts == {"text": "one"}
     assert caplog.text.count("No space left") == 1
-    assert {file.suffix for file in (tmp_path / "cache/indexes").iterdir()} <= {".lock"}
+    assert not any(file.is_file() for file in (tmp_path / "cache").rglob("*"))
 
 
 def test_what_a_killed_writer_left_is_removed_but_not_a_live_ones_file(reader, tmp_path):
-    (folder := tmp_path / "cache/indexes").mkdir(parents=True)
+    (folder := tmp_path / "cache/indexes/writing").mkdir(parents=True)
     for name in ("dead.1a.partial", "older.partial", "live.2b.partial"):
         (folder / name).touch()
     with locks.waiting(folder / "live.lock"):
@@ -125,7 +125,8 @@ def test_a_lock_left_on_another_machine_is_named_and_passed(reader, tmp_path, mo
     without_flock(monkeypatch)
     monkeypatch.setattr(locks, "PATIENCE", 0)
     reader.open()
-    claim = abandon(stored_file(tmp_path).with_suffix(".lock"), machine="other")
+    file = stored_file(tmp_path)
+    claim = abandon(file.parent / "writing" / f"{file.name}.lock", machine="other")
     reader.edit("other")
     assert reader.open().facts == {"text": "other"}
     assert str(claim) in caplog.text

@@ -74,13 +74,13 @@ class Unpacked:
         """Unpack now what has gone of the first `size` bytes; a worker would take too long."""
         cache, dataset, numbers = current().disk_cache, self._dataset, range(-(-size // BLOCK))
         for number in (*numbers[:: len(numbers) // 256 + 1], *numbers[-1:]):
-            if not cache.has(dataset, self._key(number), self.source):
+            if not cache.has(dataset, self._key(number), self._origin):
                 self._restore(number)
 
     def has_room(self) -> bool:
         """Whether it is in the disk cache, or could be."""
         cache = current().disk_cache
-        return cache.has(self._dataset, self._key(0), self.source) or cache.can_fit(
+        return cache.has(self._dataset, self._key(0), self._origin) or cache.can_fit(
             max(self.size, self.source.length)
         )
 
@@ -106,7 +106,7 @@ class Unpacked:
             told.add(dataset)
             log.info("%s is compressed, so it is unpacked once into the disk cache.", self.address)
         for number, block in enumerate(self.blocks(scan)):
-            entry = (dataset, self._key(number), block, self.source)
+            entry = (dataset, self._key(number), block, self._origin)
             if not (cache.put(*entry) or (cache.can_fit(BLOCK) and cache.put(*entry))):
                 raise self._no_room()
             yield block
@@ -115,11 +115,16 @@ class Unpacked:
     def _dataset(self) -> str:
         return current().dataset_of(self.source.file)
 
+    @property
+    def _origin(self) -> Place:
+        outer = self.source.packing
+        return outer._origin if isinstance(outer, Unpacked) else self.source
+
     def _key(self, number: int) -> int:
         return name_key(self.whole.version, number)
 
     def _kept(self, number: int) -> bytes | None:
-        return current().disk_cache.get(self._dataset, self._key(number), self.source)
+        return current().disk_cache.get(self._dataset, self._key(number), self._origin)
 
     def _restore(self, number: int) -> bytes:
         """Whatever else has gone comes back in the same pass."""

@@ -4,6 +4,11 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.servers.environment import confine_to_loopback
+from tests.servers.fixtures import _seaweed, _web_server, bucket, website  # noqa: F401
+
+confine_to_loopback()
+
 settings.register_profile(
     "quick",
     derandomize=True,

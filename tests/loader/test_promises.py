@@ -145,14 +145,16 @@ def test_pixels_do_not_depend_on_workers_ranks_cache_or_resuming(
                 assert_make_up(slices, whole)
 
 
-def test_an_edited_file_is_not_served_from_the_cache(tmp_path):
+@pytest.mark.parametrize("cache", [0, "4MB"])
+def test_an_edited_file_is_not_served_from_an_earlier_loaders_cache(tmp_path, cache):
     plan = plan_of(write_photos(tmp_path / "pets", cat=4))
-    with fl.Loader(plan, workers=0, cache="4MB") as cached:
-        before = cached.batch(0)
+    with fl.Loader(plan, workers=0, cache=cache) as first:
+        before = first.batch(0)
         (tmp_path / "pets/cat/0.jpg").write_bytes((tmp_path / "pets/cat/1.jpg").read_bytes())
-        after = cached.batch(0)
+        meanwhile, after = first.batch(0), fl.Loader(plan, workers=0, cache=cache).batch(0)
     assert not before.images.equal(after.images)
     assert_make_up([after], fl.Loader(plan, workers=0, cache=0).batch(0))
+    assert_make_up([meanwhile], before if cache else after)  # a cached sample asks the disk nothing
 
 
 # What follows is the order of every release. If one of these tests fails, mend the code.

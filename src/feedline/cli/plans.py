@@ -6,12 +6,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from feedline.storage.urls import scheme_of
 from feedline.system.yamlfile import parse_yaml
 
 if TYPE_CHECKING:
     from feedline.plan.plan import Plan
 
-_PATH_KEY = re.compile(r"(train|val)(\.[^.]+(\.(path|images|masks|flow))?)?|model\.weights|code")
+_PATH_KEY = re.compile(
+    r"(train|val)(\.[^.]+(\.(path|images(\.\d+)?|masks|flow))?)?|model\.weights|code"
+)
 
 
 def load_plan(file: Path, overrides: Sequence[str] | None) -> "Plan":
@@ -38,5 +41,6 @@ def _placed(value: Any, key: str) -> Any:
         entry = f"{key}.0" if key in ("train", "val") else key
         return {name: _placed(each, f"{entry}.{name}") for name, each in value.items()}
     if type(value) in (str, int) and _PATH_KEY.fullmatch(key):
-        return str(value) if str(value).startswith("~") else str(Path.cwd() / str(value))
+        text = str(value)
+        return text if text.startswith("~") or scheme_of(text) else str(Path.cwd() / text)
     return value

@@ -13,7 +13,7 @@ from feedline.media.cache import PixelCache
 from feedline.media.faults import Faults
 from feedline.media.image import Pixels
 from feedline.order.hashing import fold, key_of
-from feedline.storage.files import contents_key, note_kept, read_bytes
+from feedline.storage.files import contents_key, file_key, note_kept, read_bytes
 
 Size = tuple[int, int]  #: (height, width)
 Indices = Sequence[int] | NDArray[np.integer]
@@ -47,6 +47,10 @@ class Frames(ABC):
         """As `read`, but no JPEG is decoded at a reduced scale. For validation and prediction."""
         return self.read(indices, size, cache)
 
+    def files_of(self, indices: Indices) -> list[str]:
+        """Those that are read whole for these frames."""
+        return []
+
     def frames(self, indices: Indices) -> NDArray[np.uint8]:
         """[T, H, W, 3], RGB, upright. Any order, with repeats; negative ones count from the end."""
         frames = self.read(indices, self.size)
@@ -76,13 +80,15 @@ class ImageFrames(Frames):
     ) -> list[Pixels]:
         return self._read(indices, size, cache, exact=True)
 
+    def files_of(self, indices: Indices) -> list[str]:
+        return [self.files[at] for at in checked(indices, len(self))]
+
     def _read(
         self, indices: Indices, size: Size, cache: PixelCache | None, exact: bool
     ) -> list[Pixels]:
         salt = key_of("frame", *size, self._turn, exact)
         decode = partial(_decode, size=size, turn=self._turn, exact=exact)
-        files = [self.files[at] for at in checked(indices, len(self))]
-        return [cached(cache, file, salt, decode) for file in files]
+        return [cached(cache, file, salt, decode) for file in self.files_of(indices)]
 
 
 def checked(indices: Indices, length: int) -> list[int]:
@@ -95,10 +101,17 @@ def checked(indices: Indices, length: int) -> list[int]:
 
 
 def cached(
-    cache: PixelCache | None, file: str, salt: int, read: Callable[[str], NDArray[Any]]
+    cache: PixelCache | None,
+    file: str,
+    salt: int,
+    read: Callable[[str], NDArray[Any]],
+    whole: bool = True,
 ) -> NDArray[Any]:
-    """`read(file)`, through the cache. `salt` tells apart the arrays that one file gives."""
-    key = fold(contents_key(file), salt) or 1
+    """`read(file)`, through the cache. `salt` tells apart the arrays that one file gives.
+
+    `whole` says whether `read` takes all of the file.
+    """
+    key = fold(contents_key(file) if whole else file_key(file), salt) or 1
     if cache is not None and (array := cache.get(key)) is not None:
         note_kept(file)
         return array

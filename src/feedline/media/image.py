@@ -4,6 +4,7 @@ import contextlib
 import io
 import warnings
 from collections.abc import Iterator
+from typing import Any
 
 import cv2
 import numpy as np
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from feedline.errors import BadRecordError, FeedlineError
-from feedline.media import jpeg
+from feedline.media import deep, jpeg
 from feedline.media.header import ImageHeader, known_header
 from feedline.storage.files import read_bytes, read_part
 from feedline.storage.reader import current_reader
@@ -29,11 +30,26 @@ _FORMATS = ("PNG", "JPEG", "WEBP", "BMP", "TIFF", "GIF", "PPM", "JPEG2000", "AVI
 _HEIC_BRANDS = (b"heic", b"heix", b"hevc", b"hevx", b"heim", b"heis", b"mif1", b"msf1")
 
 
-def read_image(file: str) -> Pixels:
+def read_image(file: str, range: deep.Range | None = None) -> Pixels:
     """The whole picture. Raises `BadRecordError` if it cannot be decoded."""
     data = read_bytes(file)
     header = parse_header(data, file)
-    return np.require(upright(decode(data, file), header.orientation), requirements=["C", "W"])
+    pixels = upright(decode(data, file, range=range), header.orientation)
+    return np.require(pixels, requirements=["C", "W"])
+
+
+def read_deep_values(file: str) -> NDArray[Any] | None:
+    """Those of a picture with over 8 bits a channel, and None for any other."""
+    data = read_bytes(file)
+    return None if jpeg.read_header(data) else _deep_values(data, file)
+
+
+def _deep_values(data: bytes, file: str) -> NDArray[Any] | None:
+    with opened(data, file) as image:
+        if not deep.is_deep(image):
+            return None
+    with loaded(data, file) as image:
+        return deep.deep_values(image, data)
 
 
 def read_header(file: str) -> ImageHeader:
@@ -75,12 +91,23 @@ def require_enough_bytes(height: int, width: int, data: bytes, file: str) -> Non
         )
 
 
-def decode(data: bytes, file: str, scale: int = 1, region: jpeg.Region | None = None) -> Pixels:
-    """The picture as stored. Only a JPEG heeds `scale` and `region`: see `jpeg.decode`."""
+def decode(
+    data: bytes,
+    file: str,
+    scale: int = 1,
+    region: jpeg.Region | None = None,
+    range: deep.Range | None = None,
+) -> Pixels:
+    """The picture as stored. Only a JPEG heeds `scale` and `region`: see `jpeg.decode`.
+
+    Only a picture with over 8 bits a channel heeds `range`.
+    """
     if header := jpeg.read_header(data):
         require_enough_bytes(header.height, header.width, data, file)
         with _blaming(file):
             return jpeg.decode(data, header, scale, region)
+    if range and (values := _deep_values(data, file)) is not None:
+        return deep.to_bytes(values, range)
     with loaded(data, file) as image:
         return to_rgb(image)
 
@@ -161,13 +188,12 @@ def _orientation(image: Image.Image) -> int:
 
 
 def to_rgb(image: Image.Image) -> Pixels:
-    if image.mode.startswith("I") or image.mode == "F":  # `convert` would clip these to white
+    if deep.is_deep_grey(image):  # `convert` would clip these to white
         values = np.asarray(image)
-        white = 65535 if image.mode != "F" else 1 if values.max() <= 1 else 255
-        grey = np.rint(np.nan_to_num(values * np.float32(255 / white)).clip(0, 255))
+        pixels = deep.to_bytes(values, deep.usual_range(values))
         if "transparency" in image.info:
-            grey[values == image.info["transparency"]] = 255
-        return np.repeat(grey.astype(np.uint8)[..., None], 3, axis=2)
+            pixels[values == image.info["transparency"]] = 255
+        return pixels
     if image.has_transparency_data:
         paper = Image.new("RGBA", image.size, "white")
         image = Image.alpha_composite(paper, image.convert("RGBA"))

@@ -8,11 +8,12 @@ import numpy as np
 
 from feedline.media import image, jpeg
 from feedline.media.cache import PixelCache
+from feedline.media.deep import Range
 from feedline.media.faults import Faults
 from feedline.media.header import VerifiedHeaders
 from feedline.media.image import ImageHeader, Pixels
 from feedline.media.jpeg import Region
-from feedline.order.hashing import fold
+from feedline.order.hashing import fold, key_of
 from feedline.storage.files import contents_key, note_kept, read_bytes
 from feedline.system.table import SharedTable
 
@@ -69,9 +70,12 @@ class ImageFile:
     An `exact` one is never decoded at a reduced scale, so it paints what its whole decode would.
     """
 
-    def __init__(self, file: str, store: MediaStore, exact: bool = False) -> None:
-        self._file, self._store, self.exact = file, store, exact
+    def __init__(
+        self, file: str, store: MediaStore, exact: bool = False, range: Range | None = None
+    ) -> None:
+        self._file, self._store, self.exact, self._range = file, store, exact, range
         self._key = contents_key(file)
+        self._cached_as = key_of(self._key, repr(range)) if range else self._key
         self._data: bytes | None = None
         known = store.verified and store.verified.get(self._key)
         self._is_verified = bool(known)
@@ -80,20 +84,20 @@ class ImageFile:
 
     def pixels(self, scale: int, region: Callable[[], Region]) -> Pixels:
         cache = self._store.cache
-        if cache and (cached := cache.get(fold(self._key, scale))) is not None:
+        if cache and (cached := cache.get(fold(self._cached_as, scale))) is not None:
             note_kept(self._file)
             return cached
         keep = cache and cache.has_room(3 * self.header.height * self.header.width // scale**2)
         if self._is_verified and self._is_jpeg and not keep:
             return image.decode(self._bytes(), self._file, scale, region())
         pixels = self._decode(scale)
-        if cache and cache.put(fold(self._key, scale), pixels):
+        if cache and cache.put(fold(self._cached_as, scale), pixels):
             note_kept(self._file)
         return pixels
 
     def paint_once(self, salt: int, paint: Callable[[Pixels], None], out: Pixels) -> None:
         """`paint(out)`, which is cached under `salt` in place of the picture that it reads."""
-        store, key = self._store, fold(self._key, salt)
+        store, key = self._store, fold(self._cached_as, salt)
         if store.cache and (cached := store.cache.get(key)) is not None:
             out[...] = cached
             note_kept(self._file)
@@ -112,11 +116,11 @@ class ImageFile:
         # Not sooner, or a sample would meet its bad records in another order the second time.
         faults = self._store.faults
         with faults.remembering(self._key, self._file) if faults else nullcontext():
-            pixels = np.ascontiguousarray(image.decode(self._bytes(), self._file, scale))
+            pixels = image.decode(self._bytes(), self._file, scale, range=self._range)
         self._is_verified = True
         if self._store.verified:
             self._store.verified.put(self._key, self.header, self._is_jpeg)
-        return pixels
+        return np.ascontiguousarray(pixels)
 
     def _inspect(self) -> tuple[ImageHeader, bool]:
         data = self._bytes()

@@ -3,6 +3,7 @@
 from functools import partial
 
 import numpy as np
+from numpy.typing import NDArray
 
 from feedline.media.cache import PixelCache
 from feedline.media.frames import Frames, Indices, Size, checked, resized
@@ -28,6 +29,11 @@ class VideoFrames(Frames):
     @property
     def size(self) -> Size:
         return ImageHeader(*self._index[:3]).size
+
+    @property
+    def packets(self) -> NDArray[np.int32]:
+        """The number of the packet that gives each frame."""
+        return self._index.packets
 
     def read(self, indices: Indices, size: Size, cache: PixelCache | None = None) -> list[Pixels]:
         numbers, size = checked(indices, len(self)), (int(size[0]), int(size[1]))

@@ -16,7 +16,7 @@ from feedline.media.image import Pixels, to_rgb
 from feedline.order.hashing import key_of
 from feedline.sources.record import Record
 from feedline.sources.source import Source
-from feedline.storage.path import absolute
+from feedline.storage.items import file_of
 from feedline.system.seeding import SeededDataset, own_generators
 from feedline.targets.target import Target
 
@@ -24,7 +24,7 @@ from feedline.targets.target import Target
 class UserDataset(Source[Record]):
     """Items are `(image, target)` or dicts with the keys of `kinds`. Ids are the items' numbers.
 
-    An image may be a path, which is then read like a layout's file.
+    An image may be a path, a URL or encoded bytes, and is then decoded like a layout's file.
     """
 
     def __init__(self, dataset: Any, reference: str, kinds: Sequence[type[Target]]) -> None:
@@ -49,18 +49,12 @@ class UserDataset(Source[Record]):
             return self.draw(index, key_of("item", index))
 
     def draw(self, index: int, key: int) -> Record:
-        where = f'Item {index} of "{self._reference}"'
-        item = self._dataset.item(index, key)
-        if isinstance(item, tuple | list) and len(item) == 2:
-            image, target = item
-            item = {"image": image}
-            item |= target if isinstance(target, Mapping) else dict.fromkeys(self._keys[:1], target)
-        if not isinstance(item, Mapping) or "image" not in item:
-            raise FeedlineError(f'{where} must be (image, label) or a dict with an "image".')
-        if isinstance(image := item["image"], str | os.PathLike):
-            record = Record(str(index), file=str(absolute(image)))
+        where = self._where(index)
+        item = self._item(index, key)
+        if file := file_of(item["image"], where):
+            record, item = Record(str(index), file=file), {**item, "image": file}
         else:
-            record = Record(str(index), as_pixels(image, where))
+            record = Record(str(index), as_pixels(item["image"], where))
         for kind in self._kinds:
             with wanting(kind, where):
                 target = kind.of_item(item)
@@ -72,7 +66,7 @@ class UserDataset(Source[Record]):
 
     @cached_property
     def names_files(self) -> bool:
-        """Whether its items hold paths, going by the first."""
+        """Whether its items hold paths or encoded bytes, going by the first."""
         try:
             return self[0].file is not None
         except BadRecordError:  # of a mask's file
@@ -80,6 +74,28 @@ class UserDataset(Source[Record]):
 
     def file(self, index: int) -> None:
         return None
+
+    def files(self, index: int, key: int) -> Sequence[str]:
+        if not self.names_files:
+            return []
+        item = self._item(index, key)
+        given = (item.get(name) for name in ("image", "mask"))
+        return [str(file_of(each, "")) for each in given if isinstance(each, str | os.PathLike)]
+
+    def _where(self, index: int) -> str:
+        return f'Item {index} of "{self._reference}"'
+
+    def _item(self, index: int, key: int) -> Mapping[str, Any]:
+        item = self._dataset.item(index, key)
+        if isinstance(item, tuple | list) and len(item) == 2:
+            image, target = item
+            item = {"image": image}
+            item |= target if isinstance(target, Mapping) else dict.fromkeys(self._keys[:1], target)
+        if not isinstance(item, Mapping) or "image" not in item:
+            raise FeedlineError(
+                f'{self._where(index)} must be (image, label) or a dict with an "image".'
+            )
+        return item
 
     def _check(self, labels: NDArray[np.integer], where: str) -> None:
         for label in labels[(labels < 0) | (labels >= len(self.classes))]:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 from feedline.errors import FeedlineError, listing
 from feedline.storage import tree
 from feedline.storage.archives.archive import SUFFIXES
+from feedline.storage.patterns import naming_folder, pattern_folder
 from feedline.storage.state import current
 from feedline.storage.urls import SCHEMES, is_url, scheme_of, url_address
 
@@ -77,23 +78,35 @@ def enter(path: Path, local_copy: bool = False) -> Path:
     The result names the archive's lone top folder, whether or not `path` does.
     """
     path = StoragePath(path)
+    if folder := pattern_folder(path):
+        if tree.inside(str(folder)):
+            return enter(folder, local_copy) / path.relative_to(folder)
+        _note_dataset(str(folder), local_copy)
+        return path
     nearest = next((each for each in [path, *_above(path)] if each.exists()), path)
-    datasets, address = current().datasets, str(path)
-    root = str(nearest) if nearest.is_file() else address
-    datasets[root] = local_copy or datasets.get(root, False)
+    address = str(path)
+    _note_dataset(root := str(nearest) if nearest.is_file() else address, local_copy)
     tree.mount(root)
     if not (found := tree.inside(address)):
         return path
     archive, rest = found
-    datasets[archive.container.file] = datasets[root]
+    _note_dataset(archive.container.file, local_copy)
     return StoragePath(archive.address, archive.whole_path(rest))
 
 
 def default_name(path: Path) -> str:
-    """Its last part; for an archive, without the suffix."""
+    """Its last part, without an archive's suffix. For a pattern or Parquet, its folder's."""
+    path = naming_folder(path) or path
     suffix = next((each for each in SUFFIXES if path.name.lower().endswith(each)), "")
     is_archive = suffix and not os.path.isdir(path)  # noqa: PTH112  (Path's may raise)
     return path.name[: -len(suffix)] or path.name if is_archive else path.name
+
+
+def _note_dataset(root: str, local_copy: bool) -> None:
+    storage = current()
+    storage.datasets[root] = local_copy or storage.datasets.get(root, False)
+    if storage.is_copied(root):  # so that it does not make way while only others are being read
+        storage.disk_cache.use(root)
 
 
 def _above(path: Path) -> list[Path]:

@@ -40,16 +40,19 @@ def read_place(place: Place, name: str, known: int = 0) -> Contents:
     cache, dataset = storage.disk_cache, storage.dataset_of(place.file)
     key = place.key if place.version else known or place._replace(version=_version(place)).key
     if _AFRESH.get():
-        cache.drop(dataset, key)
-    elif (kept := cache.get(dataset, key)) is not None:
+        cache.drop(dataset, key, place)
+    elif (kept := cache.get(dataset, key, place)) is not None:
         return Contents(kept, key)
     data, version = read_origin(place)
-    cache.put(dataset, key := place._replace(version=version).key, data)
+    place = place._replace(version=version)
+    cache.put(dataset, key := place.key, data, place)
     return Contents(data, key)
 
 
 def read_origin(place: Place) -> tuple[bytes, str]:
     """One try at a plain range and its version, without the disk cache."""
+    if place.packing:  # a part of what was unpacked
+        return place.packing.read(place, place.file), place.version
     if is_url(place.file):
         return client.get(place.file, place.offset, place.length, place.version)
     return local.read(place)

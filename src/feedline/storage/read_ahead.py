@@ -1,8 +1,10 @@
 """Reading the files of coming samples on threads, while storage is slow enough to need it."""
 
 import contextlib
+import os
 import threading
 import time
+import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextvars import copy_context
 from queue import SimpleQueue
@@ -68,7 +70,8 @@ class ReadAhead:
         self._reads: dict[str, _Read] = {}
         self._bytes, self._usual_size = 0, 1 << 19
         self._queue: SimpleQueue[_Read | None] = SimpleQueue()
-        self._threads = 0
+        self._threads, self.process = 0, os.getpid()
+        weakref.finalize(self, self._queue.put, None)
 
     def expect(self, steps: Sequence[int]) -> None:
         """The step that is about to be made, and then those that will follow in this process."""
@@ -107,12 +110,6 @@ class ReadAhead:
         if self._meter.is_slow(waited) or (is_remote and waited > 0.005):
             self.is_on, self._until, self._idle = True, time.monotonic() + _TRIAL_EVERY, 0
 
-    def close(self) -> None:
-        self.expect(())
-        for _ in range(self._threads):
-            self._queue.put(None)
-        self._queue, self._threads = SimpleQueue(), 0
-
     def _start(self, step: int, position: int, files: Iterable[str], reader: Reader) -> None:
         reads = []
         for file in files:
@@ -147,3 +144,4 @@ class ReadAhead:
 def _serve(queue: SimpleQueue[_Read | None]) -> None:
     while read := queue.get():
         read.run()
+    queue.put(None)  # for the next thread

@@ -1,9 +1,7 @@
 """A class for each pixel."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Self
 
 import cv2
@@ -13,6 +11,7 @@ from numpy.typing import NDArray
 from feedline.media.cache import PixelCache
 from feedline.media.class_mask import IGNORE, decode_mask, mask_orientation
 from feedline.media.image import read_header, upright
+from feedline.storage.items import file_of
 from feedline.targets.pixels import PixelTarget
 
 
@@ -51,11 +50,10 @@ class Mask(PixelTarget):
     @classmethod
     def of_item(cls, item: Mapping[str, Any]) -> Self:
         """It may name a file, which EXIF turns as it does a layout's."""
-        if not isinstance(given := item["mask"], str | os.PathLike):
-            return cls.parse(given)
-        own = picture = read_header(file := str(Path(given).expanduser()))
-        if isinstance(item["image"], str | os.PathLike):
-            picture = read_header(str(Path(item["image"]).expanduser()))
+        if not (file := file_of(item["mask"], "An item's mask")):
+            return cls.parse(item["mask"])
+        own = read_header(file)
+        picture = read_header(image) if (image := file_of(item["image"], "An item")) else own
         return cls.parse(upright(decode_mask(file).pixels, mask_orientation(picture, own) or 1))
 
     @classmethod

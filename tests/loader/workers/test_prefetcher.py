@@ -6,7 +6,7 @@ import pytest
 
 import feedline as fl
 from feedline.loader.loader import builder_of
-from feedline.storage import retrying
+from feedline.storage import local, retrying
 from tests.loader.tiny_plans import (
     assert_make_up,
     ids_of,
@@ -100,17 +100,17 @@ def test_validation_skips_and_counts_bad_records_each_time(pets, tmp_path, caplo
 
 def test_a_failed_read_is_retried_and_then_an_error_but_never_a_replacement(pets, monkeypatch):
     loader = loader_of(pets, batch_size=8)
-    expected, read, failures = loader.batch(0), files._read, [None, None]
+    expected, read, failures = loader.batch(0), local.read, [None, None]
 
-    def flaky(file):
-        if file.endswith("cat/2.jpg") and failures:
+    def flaky(place):
+        if place.file.endswith("cat/2.jpg") and failures:
             failures.pop()
             raise OSError(errno.EIO, "Input/output error")
-        return read(file)
+        return read(place)
 
     monkeypatch.setattr(retrying, "RETRY_WAITS", (0, 0))
     monkeypatch.setattr(retrying, "OUTAGE_WAITS", (0,))
-    monkeypatch.setattr(retrying, "_read", flaky)
+    monkeypatch.setattr(local, "read", flaky)
     assert_make_up([loader.batch(0)], expected)
     assert not failures
     (pets / "cat/2.jpg").unlink()
@@ -122,7 +122,7 @@ def test_a_missing_file_gets_under_half_a_minute_to_come_back(pets, monkeypatch)
     loader, file, slept = loader_of(pets, batch_size=8), pets / "cat/2.jpg", []
     expected = loader.batch(0)
     away = file.rename(pets / "away")
-    monkeypatch.setattr(files.time, "sleep", slept.append)
+    monkeypatch.setattr(retrying.time, "sleep", slept.append)
     with pytest.raises(fl.FeedlineError, match=r"cat/2\.jpg could not be read"):
         loader.batch(0)
     assert 20 < sum(slept) < 25
@@ -133,7 +133,7 @@ def test_a_missing_file_gets_under_half_a_minute_to_come_back(pets, monkeypatch)
         if sum(slept) > 20:
             away.rename(file)
 
-    monkeypatch.setattr(files.time, "sleep", sleep)
+    monkeypatch.setattr(retrying.time, "sleep", sleep)
     assert_make_up([loader.batch(0)], expected)
 
 

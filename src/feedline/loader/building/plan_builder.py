@@ -173,7 +173,7 @@ class PlanBatchBuilder(BatchBuilder):
 
     def describe_source(self, source: int, served: int) -> dict[str, Any]:
         subset, keys = self._subsets[source], self.plan.train[source]
-        settings = keys.model_dump(mode="json", include={"balance", "scene_scale", "gap"})
+        settings = keys.model_dump(mode="json", include={"balance", "scene_scale", "gap", "range"})
         return {
             "length": len(subset),
             **subset.digests,

@@ -82,8 +82,11 @@ class ImageRecipe(Recipe):
 
     def view(self, sample: Sample, store: MediaStore, context: Context) -> View:
         record = sample.record
-        exact = not sample.training
-        picture = ImageFile(record.file, store, exact) if record.file else Decoded(record.image)
+        picture: Picture = (
+            ImageFile(record.file, store, not sample.training, sample.subset.range)
+            if record.file
+            else Decoded(record.image)
+        )
         size, targets = picture.header.size, self.targets_of(sample, store.cache)
         if self.keeps_originals and not sample.training:
             targets["original"] = Original(size, self.truth(sample, targets))

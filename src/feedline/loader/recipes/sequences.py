@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.random import Generator
 from numpy.typing import NDArray
 from PIL import Image
 
@@ -59,6 +60,12 @@ class SequenceRecipe(Recipe):
     def for_prediction(self, transforms: list[Any], options: Mapping[str, Any]) -> list[Any]:
         """Validation's list of transforms, for a source with these `options`."""
         return transforms
+
+    def chosen_files(self, sample: Sample | None, chooser: Any, rng: Generator) -> list[str]:
+        if not (sample and sample.record.has_frame_files):  # a video's length takes a whole decode
+            return []
+        piece = None if sample.training else sample.piece
+        return sample.record.chosen_files(chooser(sample.record, piece, rng))
 
     def view(self, sample: Sample, store: MediaStore, context: Context) -> View:
         record, layers = sample.record, self.layers(sample, store.cache)

@@ -1,11 +1,12 @@
 """Getting one rank's batches made, checked for bad records and moved to the device."""
 
 import logging
+import os
 import time
-import weakref
 from collections.abc import Iterable, Sequence
 from itertools import groupby, islice
 from operator import itemgetter
+from typing import Any
 
 import torch
 
@@ -21,6 +22,7 @@ from feedline.loader.workers.transfer import Transfer
 from feedline.media.picture import MediaStore
 from feedline.order.stream import Draw, TrainingStream
 from feedline.sources.user_dataset import unused_message
+from feedline.storage.read_ahead import ReadAhead
 from feedline.storage.retrying import outlasting_outages
 
 log = logging.getLogger("feedline")
@@ -47,17 +49,21 @@ class Prefetcher:
         self.pool: WorkerPool | None = None
         self._builder, self._place, self._device = builder, place, device
         self._cache_bytes, self._prefetch, self._timeout = cache_bytes, prefetch, timeout
-        self._ahead = builder.read_ahead(place.rank, place.world_size, 1)
-        weakref.finalize(self, self._ahead.close)
+        self._ahead: ReadAhead | None = None  # for batches that are made in this process
         self._transfer: Transfer | None = None
         self._bad: dict[int, set[int]] = {}  # records by source
         self._unused: set[tuple[int, str]] = set()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_ahead": None}
 
     def ids(self, step: int) -> list[str]:
         return self._ready().ids(step, self._draws(step))
 
     def make(self, step: int, coming: Sequence[int] = ()) -> BatchResult:
         """In this process, here and now. The `coming` steps may be read ahead."""
+        if self._ahead is None or self._ahead.process != os.getpid():
+            self._ahead = self._builder.read_ahead(self._place.rank, self._place.world_size, 1)
         self._ahead.expect([step, *coming])
         with outlasting_outages():
             result = self._ready().make(step, self._draws(step), LocalBuffer(), self._ahead)
@@ -83,8 +89,7 @@ class Prefetcher:
             self._transfer.close()
         if self.pool:
             self.pool.close()
-        self._ahead.close()
-        self.pool = self._transfer = None
+        self.pool = self._transfer = self._ahead = None
         if isinstance(self._builder, PlanBatchBuilder):
             self._builder.store = MediaStore()
 

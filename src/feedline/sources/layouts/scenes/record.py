@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,7 @@ from feedline.media.cache import PixelCache
 from feedline.media.depth import read_depth
 from feedline.media.frames import Frames, Indices, Size, cached, checked
 from feedline.media.image import Pixels
+from feedline.sources.layouts.videos.sequences import VIDEO_SUFFIXES
 from feedline.storage.files import read_bytes
 
 if TYPE_CHECKING:
@@ -57,13 +58,16 @@ class Camera(Frames):
     ) -> list[Pixels]:
         return self._pictures.read_exactly(self._stored(indices), size, cache)
 
+    def files_of(self, indices: Indices) -> list[str]:
+        return self._pictures.files_of(self._stored(indices))
+
     def depth(self, indices: Indices, cache: PixelCache | None = None) -> list[NDArray[np.float32]]:
         """[h, w] each, at the size they are stored, times `scene_scale`; 0 where unknown."""
         if not self.has_depth:
             raise FeedlineError("This scene has no depth maps.")
         return [
             np.multiply(
-                cached(cache, self._depth, at, partial(read_depth, frame=at)),
+                cached(cache, self._depth, at, partial(read_depth, frame=at), whole=False),
                 self._scale,
                 dtype=np.float32,
             )
@@ -115,6 +119,16 @@ class SceneRecord(Frames):
 
     def read(self, indices: Indices, size: Size, cache: PixelCache | None = None) -> list[Pixels]:
         return self.cameras[0].read(indices, size, cache)
+
+    @property
+    def has_frame_files(self) -> bool:
+        return not self.file.lower().endswith(VIDEO_SUFFIXES)
+
+    def chosen_files(self, choice: Any) -> list[str]:
+        """Those that are read whole for a `choice` of cameras and frames."""
+        shots = zip(choice.cameras, choice.frames, strict=True)
+        pictures = (file for n, frame in shots for file in self.cameras[n].files_of([frame]))
+        return [*pictures, *self._extras.values()]
 
     @cached_property
     def extras(self) -> dict[str, "torch.Tensor"]:

@@ -2,7 +2,7 @@
 
 import os
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,7 +30,7 @@ class VideoRecord(Frames):
         self.file = file
         self.has_masks = bool(masks)
         self.has_flow = bool(flow)
-        self._is_folder = is_folder
+        self.has_frame_files = is_folder
         self._masks = masks
         self._flow = flow
 
@@ -71,6 +71,20 @@ class VideoRecord(Frames):
         """
         if not self.has_flow:
             raise FeedlineError(f"{self.file} has no flow; give its source `flow: FOLDER`.")
+        files = self._flow_files(indices, direction)
+        return [cached(cache, file, _FLOW, read_flow) for file in files]
+
+    def chosen_files(self, choice: Any) -> list[str]:
+        """Those that are read whole for a `choice` of frames."""
+        files = self._frames.files_of(choice.frames)
+        if self.has_masks:
+            masks = self._mask_files()
+            files += [masks[at] for at in choice.frames]
+        for direction in ("forward", "backward") if self.has_flow else ():
+            files += self._flow_files(choice.frames, direction)
+        return files
+
+    def _flow_files(self, indices: Indices, direction: str) -> list[str]:
         folder = os.path.join(self._flow, f"{direction}_flo")
         files = natural_files(folder, (".flo",))
         if not files or len(self) - len(files) not in (0, 1):
@@ -80,11 +94,11 @@ class VideoRecord(Frames):
             )
         shift = direction == "backward"
         chosen = (min(max(at - shift, 0), len(files) - 1) for at in checked(indices, len(self)))
-        return [cached(cache, files[at], _FLOW, read_flow) for at in chosen]
+        return [files[at] for at in chosen]
 
     @cached_property
     def _frames(self) -> Frames:
-        return frame_folder(self.file) if self._is_folder else video_file(self.file)
+        return frame_folder(self.file) if self.has_frame_files else video_file(self.file)
 
     def _mask_files(self) -> list[str]:
         files = natural_files(self._masks, (".png",))

@@ -26,4 +26,6 @@ def figures_text(figures: Mapping[str, float]) -> str:
 
 
 def _cell(value: float | None) -> str:
-    return "" if value is None else f"{value:,}" if isinstance(value, int) else f"{value:.4f}"
+    from feedline.training.logs.progress import format_figure
+
+    return "" if value is None else format_figure(value)

@@ -1,18 +1,29 @@
 """The commands that use a trained model."""
 
 import json
+from contextlib import closing, nullcontext
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from feedline.cli.options import Best, Device, ModelPath, TrustCode, Workers
+from feedline.cli.options import (
+    Best,
+    Csv,
+    Device,
+    DiskCache,
+    ModelPath,
+    TrustCode,
+    Workers,
+    reading_data,
+)
 from feedline.cli.tables import plain
 from feedline.system.terminal import console
 
 Threshold = Annotated[
-    float | None, Option(min=0.001, max=1, help="A detector's lowest score. By default, 0.25.")
+    float | None,
+    Option(min=0.001, max=1, help="The lowest score of a box (0.25) or of one of several labels."),
 ]
 
 
@@ -23,16 +34,39 @@ class Format(StrEnum):
 def predict(
     model: ModelPath,
     files: Annotated[
-        list[Path], Argument(help="Images, videos, scenes or folders of them.", show_default=False)
+        list[str],
+        Argument(
+            help="Images, videos, scenes, or folders, archives, tables or shards of them.",
+            show_default=False,
+        ),
     ],
-    out: Annotated[Path | None, Option(help="A folder for pictures of the results.")] = None,
+    out: Annotated[
+        Path | None, Option(help="A folder for pictures and videos of the results.")
+    ] = None,
+    frames: Annotated[bool, Option(help="With --out: also save each frame of a video.")] = True,
+    csv: Csv = None,
     best: Best = False,
     threshold: Threshold = None,
-    masks: Annotated[Path | None, Option(help="For inpainting: each video's holes.")] = None,
-    flow: Annotated[Path | None, Option(help="For inpainting: each video's flow.")] = None,
+    images: Annotated[
+        list[str] | None, Option(metavar="PATH", help="For a table: where its images are.")
+    ] = None,
+    column: Annotated[
+        str | None, Option(metavar="NAME", help="For a table or shards: the one with the images.")
+    ] = None,
+    range: Annotated[
+        tuple[float, float] | None,
+        Option(metavar="LOW HIGH", help="Of deep pixels. By default, as in training."),
+    ] = None,
+    masks: Annotated[
+        str | None, Option(metavar="PATH", help="For inpainting: each video's holes.")
+    ] = None,
+    flow: Annotated[
+        str | None, Option(metavar="PATH", help="For inpainting: each video's flow.")
+    ] = None,
     scene_scale: Annotated[float | None, Option(help="For views: as in a plan.")] = None,
     trust_code: TrustCode = False,
     workers: Workers = None,
+    disk_cache: DiskCache = None,
     device: Device = None,
 ) -> None:
     """Run a model on files, and print a line of JSON for each. Exits with 1 if any is bad."""
@@ -42,15 +76,15 @@ def predict(
     from feedline.tools.saved_model import open_model
 
     saved = open_model(model, best, trust_code, find_device(device))
-    pictures = out and Pictures(out, saved)
-    options = {"masks": masks, "flow": flow, "scene_scale": scene_scale}
-    failures = 0
-    for result in results(saved, files, threshold, workers, options):
-        line = {key: value for key, value in result.fields.items() if not getattr(value, "ndim", 0)}
-        if pictures and (written := pictures.save(result)):
-            line["pictures"] = written
-        print(json.dumps(line), flush=True)
-        failures += "error" in line
+    options: dict[str, Any] = {"masks": masks, "flow": flow, "scene_scale": scene_scale}
+    options |= {"images": images, "columns": column and {"file": column}, "range": range}
+    found = results(saved, files, threshold, workers, options, csv and csv.expanduser())
+    pictures, failures = out and Pictures(out, saved, frames), 0
+    with reading_data(disk_cache), closing(found), pictures or nullcontext():
+        for result in found:
+            line = {key: v for key, v in result.fields.items() if not getattr(v, "ndim", 0)}
+            print(json.dumps(line | (pictures.save(result) if pictures else {})), flush=True)
+            failures += "error" in line
     if failures:
         console().print(f'Bad files: {failures:,}. Their lines have an "error".', style="red")
         raise Exit(1)
@@ -64,7 +98,7 @@ def export(
     threshold: Threshold = None,
     trust_code: TrustCode = False,
 ) -> None:
-    """Write a model that runs without feedline."""
+    """Write a model that runs without feedline, and check it against PyTorch."""
     import torch
 
     from feedline.tools.export import export_onnx
@@ -72,6 +106,5 @@ def export(
 
     saved = open_model(model, best, trust_code, torch.device("cpu"))
     out = out.expanduser() if out else saved.file.with_suffix(f".{format}")
-    export_onnx(saved, out, threshold)
-    shape = ", ".join(map(str, saved.card.size or ()))
-    print(f"Wrote {plain(out)}. Its input `images` is uint8 [batch, 3, {shape}], RGB.")
+    summary = export_onnx(saved, out, threshold)
+    print(f"Wrote {plain(out)}, which", *map(plain, summary), sep="\n")

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from feedline.cli.options import Overrides, PlanFile
+from feedline.cli.options import DiskCache, Overrides, PlanFile, reading_data
 from feedline.cli.plans import load_plan
 
 
@@ -19,10 +19,12 @@ def show(
     samples: Annotated[int, Option(min=1, help="Draw no more samples than this.")] = 64,
     out: Annotated[Path, Option(help="The picture, a .png or .jpg file.")] = Path("batch.png"),
     overrides: Overrides = None,
+    disk_cache: DiskCache = None,
 ) -> None:
     """Draw a batch as the model sees it."""
     from feedline.tools import show
 
     loaded = load_plan(plan, overrides)
-    title = show.show(loaded, out, step=step, stage=stage, split=split, samples=samples)
+    with reading_data(disk_cache):
+        title = show.show(loaded, out, step=step, stage=stage, split=split, samples=samples)
     print(f"{title}: {out}")

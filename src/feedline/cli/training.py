@@ -1,5 +1,6 @@
 """The commands that train and evaluate."""
 
+import logging
 from pathlib import Path
 from typing import Annotated
 
@@ -10,20 +11,25 @@ from feedline.cli.options import (
     AsJson,
     Best,
     Cache,
+    Csv,
     Device,
-    ModelPath,
+    DiskCache,
     Overrides,
     TrustCode,
     Workers,
+    reading_data,
+    typed,
 )
 from feedline.cli.plans import load_plan
 from feedline.errors import FeedlineError
 from feedline.system.ranks import rank_and_world_size
 
+log = logging.getLogger("feedline")
+
 
 def train(
-    plan: Annotated[
-        Path,
+    given: Annotated[
+        str,
         Argument(
             metavar="PLAN_OR_DATA",
             help="A plan file, a dataset, or the folder of a run to resume.",
@@ -39,6 +45,7 @@ def train(
     ] = False,
     workers: Workers = None,
     cache: Cache = None,
+    disk_cache: DiskCache = None,
     timeout: Annotated[float, Option(help="Seconds after which a record counts as hung.")] = 600,
     device: Device = None,
 ) -> None:
@@ -46,15 +53,17 @@ def train(
     import torch
 
     from feedline.report.run_files import PLAN
+    from feedline.storage.path import default_name
     from feedline.tools.init import plan_for
     from feedline.training import run
     from feedline.training.checkpoints.run_folder import is_run
 
-    if is_run(given := plan.expanduser()) and (given / PLAN).is_file():
-        plan, out = given / PLAN, out or given
-    out = (out or Path("runs", plan.resolve().stem)).expanduser()
+    plan = typed(given)
+    if is_run(folder := Path(plan)) and (folder / PLAN).is_file():
+        plan, out = folder / PLAN, out or folder
+    out = (out or Path("runs", Path(default_name(plan.resolve())).stem)).expanduser()
     try:
-        with plan_for(plan, out, device, overwrite) as file:
+        with reading_data(disk_cache, timeout), plan_for(plan, out, device, overwrite) as file:
             figures = run.train(
                 load_plan(file, overrides),
                 out,
@@ -73,34 +82,57 @@ def train(
 
 
 def evaluate(
-    model: ModelPath,
+    model: Annotated[
+        Path,
+        Argument(
+            metavar="MODEL_OR_PLAN",
+            help="A run's folder, a model file, or a plan whose model is measured untrained.",
+            show_default=False,
+        ),
+    ],
     best: Best = False,
     as_json: AsJson = False,
-    data: Annotated[Path | None, Option(help="Other data to evaluate on.")] = None,
+    csv: Csv = None,
+    data: Annotated[str | None, Option(metavar="PATH", help="Other data to evaluate on.")] = None,
     split: Annotated[str | None, Option(help="The split of --data. By default, val.")] = None,
+    overrides: Overrides = None,
     trust_code: TrustCode = False,
     workers: Workers = None,
+    disk_cache: DiskCache = None,
     device: Device = None,
 ) -> None:
-    """Measure a model on its run's validation data, or on other data."""
+    """Measure a model on its validation data, or on other data."""
     from feedline.tools.evaluate import evaluate_model
-    from feedline.training.checkpoints.run_folder import to_json
+    from feedline.training.checkpoints.run_folder import is_run, to_json
 
-    figures = evaluate_model(
-        model,
-        best=best,
-        data=data,
-        split=split,
-        trust_code=trust_code,
-        workers=workers,
-        device=device,
-    )
+    is_plan = model.suffix.lower() in (".yaml", ".yml", ".json") and not model.expanduser().is_dir()
+    if is_plan and best:
+        raise FeedlineError(f"--best chooses within a run's folder, but {model} is a plan.")
+    if overrides and not is_plan:
+        raise FeedlineError(f"--set changes a plan, but {model} is none.")
+    if is_plan and is_run(model.expanduser().parent) and rank_and_world_size()[0] == 0:
+        log.warning(
+            "This is the model before training. For the trained one: feedline eval %s", model.parent
+        )
+    with reading_data(disk_cache):
+        figures = evaluate_model(
+            load_plan(model, overrides) if is_plan else model,
+            best=best,
+            data=typed(data) if data else None,
+            split=split,
+            csv=csv and csv.expanduser(),
+            trust_code=trust_code,
+            workers=workers,
+            device=device,
+        )
     if rank_and_world_size()[0] == 0:
         print(to_json(figures) if as_json else figures_text(figures))
 
 
 def demo(
-    task: Annotated[str, Option(help="classify, detect, segment, inpaint or views.")] = "classify",
+    task: Annotated[
+        str, Option(help="classify, multilabel, regress, detect, segment, inpaint or views.")
+    ] = "classify",
     out: Annotated[Path, Option(help="Where the data, the plan and the run go.")] = Path(
         "feedline-demo"
     ),

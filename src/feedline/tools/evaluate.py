@@ -1,11 +1,17 @@
-"""Measuring a saved model, on its run's validation data or on other data."""
+"""Measuring a saved model or a plan's, on its validation data or on other data."""
 
+import contextlib
+import logging
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
+
+from torch import nn
 
 from feedline.errors import FeedlineError
 from feedline.loader.building.plan_builder import PlanBatchBuilder
 from feedline.loader.loader import Loader
-from feedline.loader.opening.data import open_data, open_for_validation
+from feedline.loader.opening.data import Data, open_data, open_for_validation
 from feedline.models.build import build_model
 from feedline.models.file import read_model
 from feedline.plan.messages import at
@@ -14,57 +20,122 @@ from feedline.plan.source import SourceKeys
 from feedline.plan.training import ModelKeys
 from feedline.report.run_files import PLAN
 from feedline.system.signals import StopRequest
+from feedline.system.usercode import is_reference
 from feedline.tools.saved_model import model_file, open_model
+from feedline.tools.table import Row, one_pass, require_table, writing_table
 from feedline.training.checkpoints.run_folder import is_run
 from feedline.training.evaluation import evaluate
 from feedline.training.ranks.fetching import Fetcher
 from feedline.training.ranks.group import Group
-from feedline.training.run import model_keys
-from feedline.training.setup import make_task, read_timeout, settle_keys
+from feedline.training.run import model_keys, plan_model
+from feedline.training.setup import make_task, read_timeout, settle_keys, some_targets
+from feedline.training.task import Summary, Task
+
+log = logging.getLogger("feedline")
 
 
 def evaluate_model(
-    path: Path,
+    given: Path | Plan,
     *,
     best: bool = False,
     data: Path | None = None,
     split: str | None = None,
+    csv: Path | None = None,
     trust_code: bool = False,
     workers: int | None = None,
     device: str | None = None,
 ) -> dict[str, float]:
-    """`path` is a run's folder or a model file. One that lies outside any run needs `data`."""
-    path = path.expanduser()
-    if path.is_dir() and not (path / PLAN).is_file():
-        raise FeedlineError(f"{path} is not a run's folder: it has no {PLAN}.")
+    """`given` is a plan, a run's folder or a model file. A file outside any run needs `data`."""
     if split and not data:
         raise FeedlineError("--split goes with --data.")
-    file, group = model_file(path, best), Group(device)
+    other, group = SourceKeys(path=data, split=split) if data else None, Group(device)
+    if isinstance(given, Plan):
+        builder, model = _untrained(given, other, group)
+    else:
+        builder, model = _trained(given.expanduser(), best, other, trust_code, group)
+    task = make_task(builder)
+    if csv:
+        sources = [*builder.plan.train, *(builder.plan.val or ())]
+        require_table(task, csv, filter(None, [data, *(each.path for each in sources)]))
+    keys, rows = settle_keys(task, builder.plan, {}, None, model), _WithRows(task)
+    with (
+        Loader(builder, split="val", workers=workers, cache=0, device=group.device) as loader,
+        one_pass(model) if csv else contextlib.nullcontext(),
+    ):
+        fetcher = Fetcher(group, StopRequest(), read_timeout(loader))
+        model.to(group.device)
+        figures = evaluate(model, rows if csv else task, loader, group, keys, fetcher).figures
+    if csv:
+        by_id = {id_: row for share in group.gather(rows.by_id) for id_, row in share.items()}
+        group.on_first(lambda: _write_rows(csv, builder.data, by_id))
+    return figures
+
+
+def _untrained(
+    plan: Plan, other: SourceKeys | None, group: Group
+) -> tuple[PlanBatchBuilder, nn.Module]:
+    """The model as training would begin with it."""
+    own = open_data(plan)
+    builder = PlanBatchBuilder(plan, _other_data(plan, other, own.classes) if other else own, False)
+    keys, model = model_keys(builder), plan_model(builder).model
+    if not (keys.pretrained or keys.weights or is_reference(str(keys.name)) or group.rank):
+        log.warning("The model has random weights; `pretrained: true` takes the published ones.")
+    targets = some_targets(PlanBatchBuilder(plan, own, training=True))
+    make_task(builder).prepare_model(model, len(own.classes), targets)
+    return builder, model
+
+
+def _trained(
+    path: Path, best: bool, other: SourceKeys | None, trust_code: bool, group: Group
+) -> tuple[PlanBatchBuilder, nn.Module]:
+    if path.is_dir() and not (path / PLAN).is_file():
+        raise FeedlineError(f"{path} is not a run's folder: it has no {PLAN}.")
+    file = model_file(path, best)
     _, card = read_model(file)
     if card is None or card.model is None:
         raise FeedlineError(f"{file} does not say how its model is built; use Trainer.evaluate.")
-    if path.is_dir() or is_run(file.parent):
-        plan, saved = Plan.load(file.with_name(PLAN)), None
-    elif data:
+    if not (path.is_dir() or is_run(file.parent)):
+        if not other:
+            raise FeedlineError(f"{file} lies in no run's folder, so name the data with --data.")
         saved = open_model(file, False, trust_code, group.device)
         plan = saved.plan(card.transforms)
-    else:
-        raise FeedlineError(f"{file} lies in no run's folder, so name the data with --data.")
-    if data:
-        with at("--data"):
-            opened = open_for_validation(plan, SourceKeys(path=data, split=split), card.classes)
-    elif (opened := open_data(plan)).classes != card.classes:
+        return PlanBatchBuilder(plan, _other_data(plan, other, card.classes), False), saved.module
+    plan = Plan.load(file.with_name(PLAN))
+    opened = _other_data(plan, other, card.classes) if other else open_data(plan)
+    if opened.classes != card.classes:
         raise FeedlineError(
             f"The data's classes have changed since {file} was trained; use --data."
         )
-    builder, done = PlanBatchBuilder(plan, opened, training=False), resolved(plan)
-    if saved:
-        model = saved.module
-    else:  # code is run on the word of the plan, never on that of the model file
-        keys = ModelKeys(name=model_keys(builder).name, weights=file.absolute())
-        model = build_model(keys, plan.task, len(card.classes), folder=done.folder).model
-    task = make_task(builder)
-    with Loader(builder, split="val", workers=workers, cache=0, device=group.device) as loader:
-        settled = settle_keys(task, plan, {}, None)
-        fetcher = Fetcher(group, StopRequest(), read_timeout(loader))
-        return evaluate(model.to(group.device), task, loader, group, settled, fetcher).figures
+    builder = PlanBatchBuilder(plan, opened, training=False)
+    # Code is run on the word of the plan, never on that of the model file.
+    keys = ModelKeys(name=model_keys(builder).name, weights=file.absolute())
+    built = build_model(keys, plan.task, len(card.classes), folder=resolved(plan).folder)
+    return builder, built.model
+
+
+def _other_data(plan: Plan, keys: SourceKeys, classes: list[str]) -> Data:
+    with at("--data"):
+        return open_for_validation(plan, keys, classes)
+
+
+class _WithRows(Task):
+    """Measures as `task` does, and keeps the rows of this rank's samples."""
+
+    def __init__(self, task: Task) -> None:
+        self._task = task
+        self.by_id: dict[str, Row] = {}
+
+    def observe(self, model: nn.Module, batch: Any) -> Any:
+        self.by_id.update(zip(batch.ids, self._task.table_rows(model, batch, True), strict=True))
+        return self._task.observe(model, batch)
+
+    def summarise(self, observations: Sequence[Any]) -> Summary:
+        return self._task.summarise(observations)
+
+
+def _write_rows(file: Path, data: Data, by_id: dict[str, Row]) -> None:
+    with writing_table(file, ("id", "file")) as add:
+        for subset in data.val:
+            for index in range(len(subset)):
+                id_ = subset.id(index)
+                add({"id": id_, "file": subset.file(index)} | by_id.get(id_, {}))

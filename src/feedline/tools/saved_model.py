@@ -44,9 +44,15 @@ class SavedModel(NamedTuple):
     def recipe(self) -> Recipe:
         return recipe_of(self.data, self.code)
 
-    def task(self) -> Task:
+    def task(self, threshold: float | None = None) -> Task:
         task = new_task(str(self.card.task), self.code)
         task.classes = self.card.classes
+        if threshold is not None:
+            if not hasattr(task, "threshold"):
+                raise FeedlineError(
+                    f"`threshold` is for detectors and multi-label models; {self.file} is neither."
+                )
+            task.threshold = threshold
         return task
 
     @torch.no_grad()

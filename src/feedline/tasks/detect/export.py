@@ -1,20 +1,35 @@
-"""YOLOX as an ONNX graph, with its suppression of overlapping boxes."""
+"""Detectors as ONNX graphs that all give a fixed number of boxes, scores and labels."""
 
-import io
 import json
+import logging
 from typing import Any
 
+import numpy as np
 import onnx.compose
 import onnx.parser
 import torch
-from torch import Tensor
+from onnx import helper
+from torch import Tensor, nn
 
 from feedline.geometry.affine import Size
-from feedline.models.onnx import OPSET, FromBytes, example_input
+from feedline.models.onnx import (
+    OPSET,
+    Arrays,
+    FromBytes,
+    Inputs,
+    checked_graph,
+    difference,
+    example_images,
+    traced,
+)
+from feedline.models.transformers_detector import QueryDetector
 from feedline.models.yolox import YOLOX
 from feedline.models.yolox.cells import cell_grid, corners
 from feedline.models.yolox.scoring import MOST, NMS_IOU
 
+log = logging.getLogger("feedline")
+
+_ROWS = ["boxes", "all_scores", "labels"]
 _CELLS = ["cell_boxes", "cell_scores"]
 # torch has no batched suppression to export, so this part is written in ONNX's own notation.
 _SUPPRESSION = """
@@ -40,20 +55,35 @@ suppression (float[batch, {cells}, 4] cell_boxes, float[batch, {classes}, {cells
 """
 
 
-def yolox_graph(model: YOLOX, size: Size, threshold: float) -> Any:
+def detector_graph(model: nn.Module, size: Size, threshold: float) -> Any:
     """It leaves out the boxes that score under `threshold`."""
-    stream: Any = io.BytesIO()
-    torch.onnx.export(
-        FromBytes(model, _offers),
-        example_input(size),
-        stream,
-        input_names=["images"],
-        output_names=_CELLS,
-        dynamic_axes={name: {0: "batch"} for name in ("images", *_CELLS)},
-        opset_version=OPSET,
-        dynamo=False,  # the older exporter is several times as quick on YOLOX's many layers
-    )
-    graph = onnx.load_from_string(stream.getvalue())
+    if isinstance(model, YOLOX):
+        return yolox_graph(model, size, threshold)
+    inputs = {"images": example_images(size)}
+    if not isinstance(model, QueryDetector):
+        module = _Listed(model, _padded)
+        graph = checked_graph(module, inputs, _ROWS, [_image_by_image], _unmatched)
+        with torch.no_grad():
+            if not any(module(image[None])[1].any() for image in inputs["images"][2:]):
+                log.warning("It finds nothing in the test pictures, so no box was compared.")
+    elif model.takes_valid:
+        parts = [[0, 0, 1, 0.8], [0, 0, 0.9, 1], [0, 0, 1, 1], [0, 0, 1, 0.6], [0.2, 0.1, 0.9, 1]]
+        inputs["valid"] = torch.tensor([*parts, [0, 0, 0.5, 1]]) * torch.tensor(size[::-1] * 2)
+        graph = checked_graph(_WithValid(model, tuple), inputs, _ROWS, compare=_unmatched)
+    else:
+        graph = checked_graph(FromBytes(model, tuple), inputs, _ROWS, compare=_unmatched)
+    # Added after the check, which would have little to compare above the threshold.
+    cut = helper.make_node("ThresholdedRelu", ["all_scores"], ["scores"], alpha=float(threshold))
+    graph.graph.node.append(cut)
+    graph.graph.output[1].name = "scores"
+    graph.metadata_props.add(key="threshold", value=json.dumps(threshold))
+    return graph
+
+
+def yolox_graph(model: YOLOX, size: Size, threshold: float) -> Any:
+    module, inputs = FromBytes(model, _offers), {"images": example_images(size)}
+    # The older exporter is several times as quick on YOLOX's many layers.
+    graph = checked_graph(module, inputs, _CELLS, [traced], _cell_difference)
     cells = len(cell_grid(size, torch.device("cpu")))
     sizes = {"classes": model.num_classes, "cells": cells, "most": min(MOST, cells)}
     text = _SUPPRESSION.format(
@@ -70,3 +100,66 @@ def _offers(output: Tensor) -> tuple[Tensor, Tensor]:
     chance, label = output[..., 5:].max(dim=-1)
     is_best = label[:, None] == torch.arange(int(output.shape[-1]) - 5)[:, None]
     return corners(output[..., :4]), is_best * (output[..., 4] * chance)[:, None]
+
+
+def _cell_difference(*both: Arrays) -> str | None:
+    """Classes that nearly tie may change places, and the box of an unlikely cell may be vast."""
+    return difference(
+        *(
+            {"boxes": np.arcsinh(each["cell_boxes"] / 32), "scores": each["cell_scores"].max(1)}
+            for each in both
+        )
+    )
+
+
+class _WithValid(FromBytes):
+    def forward(self, images: Tensor, valid: Tensor) -> Any:  # type: ignore[override]
+        return self.finish(self.model(self.floats(images), valid))
+
+
+class _Listed(FromBytes):
+    """For a detector that takes a list of images, and gives a dict for each."""
+
+    def forward(self, images: Tensor) -> Any:
+        rows = map(self.finish, self.model(list(self.floats(images))))
+        return tuple(torch.stack(column) for column in zip(*rows, strict=True))
+
+
+def _padded(found: dict[str, Tensor]) -> tuple[Tensor, Tensor, Tensor]:
+    boxes, scores, labels = found["boxes"].float(), found["scores"].float(), found["labels"].long()
+    scores, order = torch.cat([scores, torch.zeros(MOST)]).topk(MOST)
+    boxes = torch.cat([boxes.reshape(-1, 4), torch.zeros(MOST, 4)])
+    return boxes[order], scores, torch.cat([labels, torch.zeros(MOST).long()])[order]
+
+
+def _image_by_image(module: nn.Module, inputs: Inputs, outputs: list[str]) -> Any:
+    """A list's length cannot vary in ONNX, so the graph of one image goes into a loop."""
+    image = inputs["images"][:1]
+    whole = traced(module, {"image": image}, [f"image_{name}" for name in outputs], batched=False)
+    stacked = [f"stacked_{name}" for name in outputs]
+    nodes = [
+        helper.make_node("Constant", [], ["second_axis"], value_ints=[1]),
+        helper.make_node("Unsqueeze", ["images", "second_axis"], ["batches_of_one"]),
+        helper.make_node("Scan", ["batches_of_one"], stacked, body=whole.graph, num_scan_inputs=1),
+    ]
+    for source, name in zip(stacked, outputs, strict=True):
+        nodes.append(helper.make_node("Squeeze", [source, "second_axis"], [name]))
+    value, types = helper.make_tensor_value_info, onnx.TensorProto
+    kinds = (types.FLOAT, [MOST, 4]), (types.FLOAT, [MOST]), (types.INT64, [MOST])
+    given = [value("images", types.UINT8, ["batch", *image.shape[1:]])]
+    found = [value(n, kind, ["batch", *s]) for n, (kind, s) in zip(outputs, kinds, strict=True)]
+    whole.graph.CopyFrom(helper.make_graph(nodes, "detector", given, found))
+    return whole
+
+
+def _unmatched(found: Arrays, wanted: Arrays) -> str | None:
+    """Boxes that nearly tie may swap places, and a few may differ in which survives."""
+    lone, count, side = 0, 0, np.abs(wanted["boxes"]).max()
+    for one, other in ((found, wanted), (wanted, found)):
+        boxes, scores, labels = (
+            np.abs(one[name][:, :, None] - other[name][:, None]) for name in _ROWS
+        )
+        is_same = (boxes.max(3) <= 2e-3 * side) & (scores <= 2e-3) & (labels == 0)
+        is_box = one["all_scores"] != 0
+        lone, count = lone + (is_box & ~is_same.any(2)).sum(), count + is_box.sum()
+    return f"{lone / count:.0%} of the boxes differ" if lone > 0.05 * count else None

@@ -1,7 +1,7 @@
 """Using a trained model."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +10,15 @@ from torch import nn
 
 from feedline.errors import FeedlineError, listing
 from feedline.loader.recipes.images import ImageRecipe
+from feedline.loader.workers.store import parse_bytes
 from feedline.loader.workers.transfer import find_device
+from feedline.storage.state import opening
+from feedline.tools.predict.inputs import expand, located
 from feedline.tools.predict.result import Result
 from feedline.tools.predict.sequences import predict_sequences
-from feedline.tools.predict.stills import predict_stills
+from feedline.tools.predict.stills import Stills, predict_stills
 from feedline.tools.saved_model import SavedModel, open_model
+from feedline.tools.table import require_table, writing_table
 
 
 class Model:
@@ -27,19 +31,30 @@ class Model:
         self.module: nn.Module = saved.module
 
     def predict(
-        self, inputs: Any, *, threshold: float | None = None, workers: int = 0, **options: Any
+        self,
+        inputs: Any,
+        *,
+        threshold: float | None = None,
+        workers: int = 0,
+        disk_cache: str | int | None = None,
+        **options: Any,
     ) -> list[dict[str, Any]]:
         """A dict for each picture, clip or scene. That of a bad file has an `error`.
 
         Args:
-            inputs: A file, a folder, a Pillow image or uint8 RGB [H, W, 3]; or several.
-            threshold: The lowest score of a detector's boxes; by default 0.25.
+            inputs: The path or URL of a file, folder, archive, table or shards; a Pillow image or
+                uint8 RGB [H, W, 3]; or several of those.
+            threshold: The lowest score of a box (0.25), or of one of several labels (0.5).
             workers: Processes that decode.
-            options: For videos and scenes, a source's keys, such as `masks`.
+            disk_cache: As the loader's.
+            options: A source's keys: `range`, a table's `images` and `columns`, or for videos and
+                scenes others, such as `masks`.
         """
         one = isinstance(inputs, str | os.PathLike) or getattr(inputs, "ndim", 4) < 4
         several = [inputs] if one or not hasattr(inputs, "__iter__") else list(inputs)
-        return [each.fields for each in results(self._saved, several, threshold, workers, options)]
+        with opening(parse_bytes(disk_cache, "disk_cache")):
+            found = results(self._saved, several, threshold, workers, options)
+            return [each.fields for each in found]
 
     def __repr__(self) -> str:
         return f"Model({self._saved.card.model!r}, task={self._saved.card.task!r})"
@@ -65,20 +80,29 @@ def results(
     threshold: float | None,
     workers: int | None,
     options: dict[str, Any],
-) -> Iterator[Result]:
-    """What `Model.predict` gives, as it comes."""
-    inputs = [Path(x).expanduser() if isinstance(x, str | os.PathLike) else x for x in inputs]
-    for path in inputs:
-        if isinstance(path, Path) and not path.exists():
-            raise FeedlineError(f"{path} does not exist.")
+    csv: Path | None = None,
+) -> Generator[Result]:
+    """What `Model.predict` gives, as it comes. `csv` is written once all have been taken."""
+    inputs = [located(x) if isinstance(x, str | os.PathLike) else x for x in inputs]
     options = {key: value for key, value in options.items() if value is not None}
-    task = model.task()
-    if threshold is not None:
-        if not hasattr(task, "threshold"):
-            raise FeedlineError(f"`threshold` is for detectors, but {model.file} is none.")
-        task.threshold = threshold
-    if not isinstance(model.recipe, ImageRecipe):
-        return predict_sequences(model, task, inputs, workers, options)
-    if options:
-        raise FeedlineError(f"`{listing(options)}` does not apply to a model for {model.data}.")
-    return predict_stills(model, task, inputs, workers)
+    task, has_stills = model.task(threshold), isinstance(model.recipe, ImageRecipe)
+    if csv and not has_stills:
+        raise FeedlineError(f"--csv is for single pictures, which {model.data} does not take.")
+    if csv:
+        require_table(task, csv, inputs)
+    if not has_stills:
+        yield from predict_sequences(model, task, inputs, workers, options)
+        return
+    if others := options.keys() - {"images", "columns", "range"}:
+        raise FeedlineError(f"`{listing(others)}` does not apply to a model for {model.data}.")
+    stills = Stills([each for at, x in enumerate(inputs) for each in expand(x, at, options)])
+    if not csv:
+        yield from predict_stills(model, task, stills, workers, rows=False)
+        return
+    has_frames = any(each.frames for each in stills.inputs)
+    with writing_table(csv, ["file", "frame"] if has_frames else ["file"]) as add:
+        for result in predict_stills(model, task, stills, workers, rows=True):
+            fields = result.fields
+            place = {"file": fields.get("id", fields["file"])}
+            add(place | ({"frame": fields.get("frame")} if has_frames else {}) | (result.row or {}))
+            yield result

@@ -1,7 +1,6 @@
 """One line of a prediction's output."""
 
 from collections.abc import Callable
-from pathlib import PurePath
 from typing import Any, NamedTuple
 
 from feedline.media.image import Pixels
@@ -9,8 +8,9 @@ from feedline.media.image import Pixels
 
 class Result(NamedTuple):
     fields: dict[str, Any]  #: `file`, then the task's prediction or an `error`
-    name: PurePath = PurePath()  #: under the folder that was given
+    name: str = ""  #: under the folder that was given
     pixels: Callable[[], Pixels] | None = None  #: reads a still picture, to draw on
+    row: dict[str, Any] | None = None  #: the task's columns of a table, if they were asked for
 
 
 def failure(file: str, reason: str) -> Result:

@@ -1,7 +1,7 @@
 """Running a model of several frames over videos or scenes."""
 
 from collections.abc import Iterator, Sequence
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -42,7 +42,7 @@ def predict_sequences(
                 for batch in loader:
                     for id_, prediction in zip(batch.ids, model.predict(task, batch), strict=True):
                         file, name = subset.file(numbers[id_]), source.ids[numbers[id_]]
-                        yield Result({"file": file} | prediction, PurePath(name))
+                        yield Result({"file": file} | prediction, name)
             for record in source if loader.skipped else ():
                 try:
                     read_through(record)

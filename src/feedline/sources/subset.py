@@ -20,6 +20,8 @@ class SourceSubset:
     class_numbers: NDArray[np.int64]
     #: The source's records that belong to this part, ascending; None for all of them.
     kept: NDArray[np.int32] | None = None
+    #: The values of deep pixels that become 0 and 255.
+    range: tuple[float, float] | None = None
 
     def __len__(self) -> int:
         return len(self.source if self.kept is None else self.kept)

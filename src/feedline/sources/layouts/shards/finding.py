@@ -8,7 +8,9 @@ from typing import NamedTuple
 
 from feedline.errors import FeedlineError, listing
 from feedline.sources.files.listing import SPLITS, clean_name, split_in, split_name, walk
+from feedline.sources.files.memory import remembered
 from feedline.storage import tree
+from feedline.storage.archives.zips import seekable
 from feedline.storage.concurrency import concurrently
 from feedline.storage.patterns import expand, pattern_folder
 from feedline.storage.place import Place
@@ -34,13 +36,14 @@ def find_shards(path: Path, split: str | None, suffixes: tuple[str, ...]) -> lis
     if folder == path:
         _check_numbered(path, names)
     prefix = f"{str(folder).rstrip('/')}/"
-    return sorted(concurrently(lambda name: _shard(name, prefix + name), names))
+    return sorted(concurrently(lambda name: shard_at(name, prefix + name), names))
 
 
 def shard_splits(path: Path, suffixes: tuple[str, ...]) -> list[str]:
     return list(_by_split(path, *_names(path, suffixes)))
 
 
+@remembered
 def _names(path: Path, suffixes: tuple[str, ...]) -> tuple[Path, list[str]]:
     """The folder that ids begin under, and the shards' paths in it."""
     if folder := pattern_folder(path):
@@ -54,11 +57,11 @@ def _names(path: Path, suffixes: tuple[str, ...]) -> tuple[Path, list[str]]:
     return path, names
 
 
-def _shard(name: str, address: str) -> Shard:
+def shard_at(name: str, address: str) -> Shard:
     place, found = tree.pinned(address), tree.stat(address)
     if not (place and found):
         raise FeedlineError(f"{address} is not a file, so it cannot be a shard.")
-    return Shard(clean_name(name), address, place, found.modified)
+    return Shard(clean_name(name), address, seekable(place), found.modified)
 
 
 def _by_split(path: Path, folder: Path, names: Sequence[str]) -> dict[str, list[str]]:

@@ -1,7 +1,7 @@
 """Making one index of many shards' own, without a Python object for each record."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from hashlib import blake2b
 from typing import Any
 
@@ -17,7 +17,12 @@ def packed_notes(notes: Iterable[Note]) -> list[str]:
     return [json.dumps(note) for note in notes]
 
 
-def join(shards: Sequence[Shard], parts: Sequence[Index], facts: dict[str, Any]) -> Index:
+def join(
+    shards: Sequence[Shard],
+    parts: Sequence[Index],
+    facts: dict[str, Any],
+    without: Collection[str] = (),
+) -> Index:
     """Every column of `parts` end to end, and in `firsts` where each shard's records begin."""
     ids = blake2b(digest_size=16)
     for shard, part in zip(shards, parts, strict=True):
@@ -26,6 +31,8 @@ def join(shards: Sequence[Shard], parts: Sequence[Index], facts: dict[str, Any])
     firsts = np.cumsum([0, *(len(part["offsets"]) for part in parts)], dtype=np.int64)
     index = Index(facts | {"ids": ids.hexdigest()}, firsts=firsts)
     for name in parts[0].columns():
+        if name in without:
+            continue
         index.add(name, np.concatenate([part[name] for part in parts]))
         if (starts := f"{name}.starts") in parts[0]:
             lengths = [np.zeros(1, np.int64), *(np.diff(part[starts]) for part in parts)]

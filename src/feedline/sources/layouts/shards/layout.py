@@ -15,6 +15,7 @@ from feedline.sources.layouts.videos.sequences import VIDEO_SUFFIXES
 from feedline.sources.record import Record
 from feedline.sources.source import Layout, Note
 from feedline.storage import tree
+from feedline.storage.archives.zips import seekable
 from feedline.storage.index import Index
 from feedline.storage.patterns import expand, is_pattern
 from feedline.storage.place import Place, PlacedFile
@@ -101,9 +102,10 @@ class ShardLayout(Layout[Record]):
 
     def _attach(self, index: Index) -> None:
         self._index, self.ids = index, ShardIds(index)
-        self.shard_files = index.strings("shard.addresses")
+        self.shard_files, self.sizes = index.strings("shard.addresses"), index["sizes"]
         self._holders = index.strings("shard.holders")
         self._versions = index.strings("shard.versions")
+        self._packed: dict[int, Place] = {}
         self.classes = index.facts.get("classes", [])
         self.labels = index["labels"] if "labels" in index else None  # noqa: SIM401
         self.is_labelled = self.labels is not None or self.kind != "labels"
@@ -138,12 +140,14 @@ class ShardLayout(Layout[Record]):
     def shard_place(self, shard: int) -> Place:
         offset, length = self._index["shard.ranges"][shard].tolist()
         if offset < 0:  # a packed member of an archive, which this opening has mounted
-            return tree.locate(self.shard_files[shard])
+            if shard not in self._packed:
+                self._packed[shard] = seekable(tree.locate(self.shard_files[shard]))
+            return self._packed[shard]
         file = self._holders[shard] or self.shard_files[shard]
         return Place(file, self._versions[shard], offset, length)
 
     def _place(self, shard: Place, index: int) -> Place:
-        return shard.part(int(self._index["offsets"][index]), int(self._index["sizes"][index]))
+        return shard.part(self._index["offsets"].item(index), self.sizes.item(index))
 
     def _suffix(self, index: int) -> str:
         return ""

@@ -1,8 +1,9 @@
-"""Opening a plan's sources: their splits, classes and holdouts."""
+"""Opening a plan's sources: their splits, classes and validation data."""
 
+import contextlib
 import logging
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -11,13 +12,14 @@ from typing import Any
 import numpy as np
 
 from feedline.errors import FeedlineError, listing, suggest
-from feedline.loader.opening.leaks import same_files
-from feedline.order.holdout import held_out
+from feedline.loader.opening.leaks import leaked_files
+from feedline.loader.opening.partition import unused_column_hints, validating
 from feedline.plan.messages import at, noting, refuse
 from feedline.plan.plan import Plan, Resolved, resolved
 from feedline.plan.source import SourceKeys
+from feedline.sources.layouts.shards.layout import ShardLayout
 from feedline.sources.recognition import entered, find_layout, open_split
-from feedline.sources.source import Layout, Note, Source
+from feedline.sources.source import STILL_KINDS, Layout, Note, Source
 from feedline.sources.subset import SourceSubset
 from feedline.sources.user_dataset import UserDataset
 from feedline.storage.path import enter
@@ -37,7 +39,7 @@ class Data:
     train: list[SourceSubset] = field(default_factory=list)
     val: list[SourceSubset] = field(default_factory=list)
     seconds: dict[str, float] = field(default_factory=dict)  #: spent opening, by source name
-    #: Advice on splits that could serve for validation but were not asked for.
+    #: Advice on splits and columns that could serve for validation but were not asked for.
     hints: list[str] = field(default_factory=list)
     storage: Storage = field(default_factory=current)
 
@@ -61,9 +63,8 @@ class Data:
     @cached_property
     def leaked_files(self) -> list[str]:
         """The validation files that are training files too, or links to them, or copies."""
-        val = [file for subset in self.val for file in _files(subset)]
         with self.storage.in_use():
-            return same_files(val, (file for subset in self.train for file in _files(subset)))
+            return leaked_files(self.val, self.train)
 
 
 def open_data(plan: Plan) -> Data:
@@ -84,9 +85,11 @@ def _open_data(plan: Plan) -> Data:
             subset = _subset(keys.title, source, keys, data.classes)
             if keys.balance and subset.labels is None:
                 raise FeedlineError("`balance` needs a source with one class per record.")
-            if keys.holdout:
-                subset, held = _hold_out(subset, keys.holdout)
-                data.val.append(held)
+            data.hints += unused_column_hints(subset, keys)
+            if keys.holdout or keys.has_folds:
+                held = validating(subset, keys)
+                data.val.append(subset.only(held))
+                subset = subset.only(~held)
             data.train.append(subset)
         data.seconds[keys.title] = time.perf_counter() - started
     names: list[str] = []
@@ -108,13 +111,18 @@ def open_for_validation(plan: Plan, keys: SourceKeys, classes: list[str]) -> Dat
     """One other source, under a trained model's `classes`. The plan's own data is not needed."""
     renames = {old: new for source in plan.train for old, new in source.rename.items()}
     done, sources = resolved(plan), [*(plan.val or []), *plan.train]
-    own = next((source.options for source in sources if source.path == keys.path), {})
-    keys = keys.model_copy(update={"rename": renames, **own})
+    same = [source for source in sources if source.path == keys.path][:1]
+    own, ranges = same[0].options if same else {}, {source.range for source in same or sources}
+    inherited = {"rename": renames, "range": ranges.pop() if len(ranges) == 1 else None}
+    keys = keys.model_copy(update=inherited | own | keys.options)
 
     def opened(keys: SourceKeys) -> Data:
         return Data(classes, val=[_subset(keys.title, _open(keys, "val", done), keys, classes)])
 
     with opening(), at(str(keys.path)):
+        if not (own or keys.columns) and (columns := _label_columns(sources)):
+            with contextlib.suppress(FeedlineError):  # it is no table, or has other columns
+                return opened(keys.model_copy(update={"columns": columns}))
         try:
             return opened(keys)
         except FeedlineError:  # masks that do not name their classes need the plan's mapping
@@ -127,6 +135,12 @@ def open_for_validation(plan: Plan, keys: SourceKeys, classes: list[str]) -> Dat
                 raise
         log.info("The masks of %s are read with the plan's `classes`.", keys.path)
         return opened(keys.model_copy(update={"classes": mapping}))
+
+
+def _label_columns(sources: Sequence[SourceKeys]) -> dict[str, Any]:
+    """Those by which the plan reads a table's labels, which another table may have too."""
+    given = next((each.columns for each in sources if isinstance(each.columns, Mapping)), {})
+    return {role: given[role] for role in ("file", "label", "separator") if role in given}
 
 
 def _check_paths(plan: Plan, done: Resolved) -> None:
@@ -152,7 +166,7 @@ def _validation_keys(plan: Plan, data: Data) -> Iterator[tuple[str, SourceKeys]]
             splits = layout.splits_with(enter(keys.path), entered(keys.options))
             if "val" in splits:
                 yield f"train[{number}]", keys.model_copy(update={"split": "val"})
-            elif "test" in splits and not keys.holdout:
+            elif "test" in splits and not (keys.holdout or keys.has_folds):
                 data.hints.append(
                     f"{keys.title} has a test split but none for validation. To validate, name it "
                     "under `val:` with `split: test`, or give it a `holdout`."
@@ -171,7 +185,12 @@ def _layout(path: Path, keys: SourceKeys, done: Resolved) -> type[Layout[Any]]:
 def _open(keys: SourceKeys, split: str, done: Resolved) -> Source[Any]:
     if keys.path:
         layout = _layout(keys.path, keys, done)
-        return open_split(layout, keys.path, keys.split, split, keys.options)
+        source = open_split(layout, keys.path, keys.split, split, keys.options)
+        if isinstance(source, ShardLayout) and not source.is_labelled:
+            raise FeedlineError(source.no_labels)
+        if keys.range and source.kind not in STILL_KINDS:
+            raise FeedlineError("`range` applies to single pictures, not to videos or scenes.")
+        return source
     assert keys.dataset is not None
     with own_generators():
         seed_globals(0)  # a dataset that splits or generates itself must do so alike on every rank
@@ -201,9 +220,8 @@ def _subset(
             f"the class {listing(unknown)} is in validation but in no training source. Add it to "
             "training, or drop or rename it with `rename`."
         )
-    subset = SourceSubset(
-        name, source, np.array([numbers.get(each, -1) for each in renamed], np.int64)
-    )
+    order = np.array([numbers.get(each, -1) for each in renamed], np.int64)
+    subset = SourceSubset(name, source, order, range=keys.range)
     if None in renamed:
         if (labels := subset.labels) is not None:
             subset = subset.only(labels >= 0)
@@ -212,16 +230,3 @@ def _subset(
     if not len(subset):
         raise FeedlineError("the source has no records.")
     return subset
-
-
-def _hold_out(subset: SourceSubset, holdout: float) -> tuple[SourceSubset, SourceSubset]:
-    count = int(holdout) if holdout >= 1 else max(1, round(holdout * len(subset)))
-    if count >= len(subset):
-        raise FeedlineError(f"a `holdout` of {count} leaves none of its {len(subset)} records.")
-    held = held_out(subset.source_ids(), subset.labels, count)
-    return subset.only(~held), subset.only(held)
-
-
-def _files(subset: SourceSubset) -> Iterator[str]:
-    if subset.file(0) is not None:
-        yield from (str(subset.file(index)) for index in range(len(subset)))

@@ -1,0 +1,132 @@
+"""Which tables a path holds, and which split each is."""
+
+from collections.abc import Callable, Sequence
+from itertools import islice
+from pathlib import Path
+
+from feedline.errors import FeedlineError, ReadError
+from feedline.sources.files.listing import (
+    IMAGE_SUFFIXES,
+    about_images,
+    glance,
+    split_folders,
+    split_in,
+    subfolders,
+)
+from feedline.sources.files.memory import remembered
+from feedline.sources.files.split_files import split_files
+from feedline.sources.files.text import sample
+from feedline.sources.indexing.index import Watch, stored_index
+from feedline.sources.layouts.tables.boxes import box_columns
+from feedline.sources.layouts.tables.keys import Columns, Where, place_of
+from feedline.sources.layouts.tables.parquet_rows import ParquetRows
+from feedline.sources.layouts.tables.roles import is_label_name
+from feedline.sources.layouts.tables.selection import Selection
+from feedline.sources.layouts.tables.table import CSV_SUFFIXES, Table, open_table
+from feedline.storage.index import Index
+
+Tables = dict[str | None, list[Path]]
+
+
+def tables_of(
+    path: Path, suffixes: tuple[str, ...], accept: Callable[[Path], bool], columns: Columns
+) -> Tables:
+    """Without those that only list images to predict on."""
+    found = split_files(path, suffixes, accept)
+    if len(main := found.get("train") or found.get(None) or []) != 1:
+        return found
+    return {
+        split: files
+        for split, files in found.items()
+        if files is main or not all(_is_unlabelled(f, main[0], split, columns) for f in files)
+    }
+
+
+def may_have_labels(file: Path) -> bool:
+    """Not Kaggle's sample submission or its list of test images, nor a table of boxes."""
+    if "submission" in file.name.lower():
+        return False
+    if file.suffix.lower() not in CSV_SUFFIXES:
+        return names_files(file)
+    start = sample(file)[:4096]
+    return "xmin" not in start and any(delimiter in start for delimiter in ",;\t")
+
+
+def has_boxes(file: Path) -> bool:
+    table = start_of(file)
+    return bool(table and "submission" not in file.name.lower() and box_columns(table.first))
+
+
+def names_files(file: Path) -> bool:
+    """Whether it is Parquet that does not hold the images itself."""
+    return isinstance(table := start_of(file), ParquetRows) and not table.images
+
+
+@remembered
+def start_of(file: Path) -> Table | None:
+    """None for what is no table, which opening it will explain."""
+    try:
+        return open_table(file, start=True)
+    except ReadError:
+        raise
+    except FeedlineError:
+        return None
+
+
+def is_sorted(path: Path) -> bool:
+    """Whether the images are in class folders, beside which a table only describes them."""
+    folders = subfolders(split_folders(path).get("train", path))
+    named = (f for f in folders if not about_images(f.name) and not split_in(f.name))
+    return len(list(islice((f for f in named if any(glance(f, IMAGE_SUFFIXES))), 2))) == 2
+
+
+def splits_in_column(file: Path, columns: Columns, where: Where) -> list[str]:
+    """Those with a labelled row."""
+
+    def scan(watch: Watch) -> Index:
+        watch(file)
+        table = open_table(file)
+        selection, labels = (
+            Selection(table.first, file, columns, where, None),
+            _labels(table, columns, file),
+        )
+        rows = (
+            cells + [""] * (len(table.first) - len(cells)) for _, cells in islice(table, 1, None)
+        )
+        splits = {
+            selection.split_of(cells)
+            for cells in rows
+            if selection.takes(cells) and (not labels or any(cells[n].strip() for n in labels))
+        }
+        if not splits:
+            raise selection.nothing_taken()
+        return Index({"splits": sorted(splits - {""})})
+
+    return stored_index(("table splits", file, columns, where), scan).facts["splits"]
+
+
+def _labels(table: Table, columns: Columns, file: Path) -> Sequence[int]:
+    """The places of the label columns, as far as their names tell."""
+    if columns.label:
+        return [place_of(name, table.first, file) for name in columns.label]
+    return [place for place, name in enumerate(table.first) if is_label_name(name)]
+
+
+def _is_unlabelled(file: Path, main: Path, split: str | None, columns: Columns) -> bool:
+    if not ((table := start_of(file)) and (other := start_of(main))):
+        return False
+    if table.first != other.first and set(table.first) < set(other.first):
+        lacking = set(other.first) - set(table.first)
+        if columns.label:
+            return lacking >= set(columns.label)
+        is_plain = split == "test" or any(map(is_label_name, lacking))
+        return is_plain and not any(map(is_label_name, table.first))
+    if table.first != other.first:
+        return False
+    labels = _labels(table, columns, file) or range(1, len(table.first))
+    return not any(
+        cell.strip()
+        for _, cells in islice(table, 1, None)
+        for n in labels
+        for cell in cells[n : n + 1]
+    )

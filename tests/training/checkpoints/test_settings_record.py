@@ -155,3 +155,11 @@ def test_a_run_that_overwrote_says_how_to_go_on_without_deleting_itself(colours,
     with pytest.raises(fl.FeedlineError, match="acc"):
         overwrite(parts.plan_keys(colours, monitor="acc"), tmp_path)
     assert "leave out --overwrite" in caplog.text
+
+
+@pytest.mark.parametrize("kind", ["zip", "tar"])
+def test_a_finished_run_is_the_same_on_an_archive_of_its_data(colours, tmp_path, kind):
+    archive = shutil.make_archive(tmp_path / colours.name, kind, colours)
+    figures = train(parts.plan_keys(colours, train=str(colours)), tmp_path / "run")
+    moved = parts.plan_keys(colours, train={"path": archive, "local_copy": True})
+    assert train(moved, tmp_path / "run") == figures

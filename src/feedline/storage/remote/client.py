@@ -6,6 +6,7 @@ A fault that may pass is an `OSError` whose number is among `retrying.PASSING`. 
 
 from typing import Any
 
+from feedline.errors import ReadError
 from feedline.storage.place import Stat
 from feedline.storage.remote import connections
 from feedline.storage.retrying import REMOTE_TIMEOUT
@@ -37,6 +38,8 @@ def get(url: str, offset: int, length: int, version: str) -> tuple[bytes, str]:
 def _call(method: str, url: str, *arguments: object) -> tuple[Any, bytes]:
     stall = min((current().timeout or REMOTE_TIMEOUT) / 4, LONGEST_STALL)  # leaves time to retry
     secret = None if can_list(url) else secret_of(url)
+    if not secret and "#" in url.split("/", 3)[2]:
+        raise ReadError(f"{url} stands for a URL with a query, which is not stored; give it again.")
     login, query = secret or ("", "")
     value, body = connections.call((method, str(url), login, query, stall, arguments))
     if isinstance(value, Exception):

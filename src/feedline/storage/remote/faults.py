@@ -9,7 +9,6 @@ from http import HTTPStatus
 
 from feedline.errors import ReadError, first_line
 from feedline.storage.remote.stores import CredentialsError, Store
-from feedline.storage.urls import url_address
 
 _STATUS = re.compile(r"non-2xx status code: (\d{3})")
 _CODE = re.compile(r"<Code>([\w.]{1,60})</Code>")
@@ -84,7 +83,7 @@ def of_request(error: Exception, url: str, store: Store, has_answered: bool) -> 
         cause = _connection_cause(text)
         if has_answered:
             return OSError(errno.EHOSTUNREACH, cause)
-        server = f" {url_address(store.endpoint)}" if "://" in store.endpoint else ""
+        server = f" {store.endpoint}" if re.fullmatch(r"[^@?]+", store.endpoint) else ""
         what = _ENDPOINTS.get(scheme, "the URL")
         cure = f"check {what} and the network"
         return _refusal(url, f"its server{server} does not answer ({cause})", cure)

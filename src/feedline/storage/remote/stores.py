@@ -50,7 +50,7 @@ def store_of(url: str, login: str, query: str, stall: float) -> tuple[Store, str
     """With the object's key. A store is kept, since it holds the open connections."""
     scheme, _, rest = url.partition("://")
     host, _, key = rest.partition("/")
-    root = f"{scheme}://{host}"
+    root = f"{scheme}://{host.partition('#')[0]}"  # without the mark of a query
     if scheme in ("http", "https") and "%" in key:
         if _KEPT_ESCAPE.search(key) or "\ufffd" in unquote(key):
             root, key = f"{root}/{key.replace('#', '%23').replace('?', '%3F')}", ""

@@ -14,6 +14,7 @@ from feedline.storage.urls import is_url
 
 _RANGE = re.compile(r"\{([0-9]+)\.\.([0-9]+)\}")
 _PATTERN = re.compile(rf"\*|{_RANGE.pattern}")
+_Entries = dict[str, tree.Entry]
 MOST_NAMES = 10_000_000  # in a range; more is taken for a typo
 
 
@@ -80,7 +81,7 @@ def _spellings(text: str, path: Path) -> list[str]:
     return ["".join(each) for each in product(*choices)]
 
 
-def _matches(folder: str, names_in: Callable[[str], set[str] | None], spelling: str) -> list[str]:
+def _matches(folder: str, names_in: Callable[[str], _Entries | None], spelling: str) -> list[str]:
     if "*" not in spelling:
         above, _, name = f"{folder}/{spelling}".rpartition("/")
         names = names_in(above)
@@ -90,20 +91,25 @@ def _matches(folder: str, names_in: Callable[[str], set[str] | None], spelling: 
     part, _, rest = spelling[len(start) :].lstrip("/").partition("/")
     above, prefix = (f"{folder}/{start}", f"{start}/") if start else (folder, "")
     if (names := names_in(above)) is None and is_url(above):
-        names = {entry.name for entry in tree.entries(above)}  # which says why it cannot
+        names = _entries(above)  # which says why it cannot
     regex = re.compile(".*".join(map(re.escape, part.split("*"))), re.DOTALL)
-    found = [prefix + name for name in names or () if regex.fullmatch(name)]
+    found = {prefix + name: entry for name, entry in (names or {}).items() if regex.fullmatch(name)}
     if not rest:
-        return found
-    below = ((each, _matches(f"{folder}/{each}", names_in, rest)) for each in found)
-    return [f"{each}/{name}" for each, names in below for name in names]
+        return list(found)
+    folders = (each for each, entry in found.items() if entry.is_dir())
+    return [f"{f}/{name}" for f in folders for name in _matches(f"{folder}/{f}", names_in, rest)]
 
 
-def _names(folder: str) -> set[str] | None:
+def _names(folder: str) -> _Entries | None:
     """None if it cannot be listed, as over HTTP or in a bucket that allows only reading."""
     try:
-        return {entry.name for entry in tree.entries(folder or "/")}
+        return _entries(folder)
     except ReadError:
         raise
     except FeedlineError:
         return None
+
+
+def _entries(folder: str) -> _Entries:
+    # The slash leads into it if it is an archive.
+    return {entry.name: entry for entry in tree.entries(f"{folder}/")}

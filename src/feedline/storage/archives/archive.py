@@ -21,6 +21,7 @@ from feedline.storage.index import Index, kept_index
 from feedline.storage.members import ROOT, Members, is_visible, pack_members
 from feedline.storage.place import SETTLED, Place, Stat
 from feedline.storage.retrying import retrying
+from feedline.storage.state import current
 from feedline.system.progress import progress_bar
 
 #: These make a path lead into an archive unasked. One that a source names is told by its content.
@@ -83,6 +84,7 @@ def open_archive(address: str, place: Place, modified: float) -> Archive | None:
     """None if the file's contents are not an archive's."""
     if not (kind := archive_kind(address, place)):
         return None
+    current().datasets.setdefault(place.file, False)  # the scan fills the disk cache under it
     body = zips.seekable(place)
     version = f"{body.version} {body.length}"
 

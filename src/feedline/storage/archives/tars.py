@@ -78,7 +78,8 @@ class TarScan:
             head = scan.read(0, HEADER)
             self.compression = "" if is_header(head) else compression_of(head)
             self._body = tar_body(self._address, place, self.compression)
-            self._fill &= storage.is_copied(place.file) and not self._body.packing
+            is_kept = storage.disk_cache.is_on and storage.is_copied(place.file)
+            self._fill &= is_kept and not self._body.packing
             if self.compression:
                 blocks = Unpacked(self._address, place, self.compression).keeping(scan)
                 with contextlib.closing(Forward(blocks)) as unpacked:

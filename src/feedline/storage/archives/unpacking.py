@@ -32,6 +32,10 @@ def compression_of(head: bytes) -> str:
     return next((name for magic, name in _MAGIC.items() if head.startswith(magic)), "")
 
 
+class NoRoomError(FeedlineError):
+    """The disk cache cannot hold what has to be unpacked."""
+
+
 class UnpackedPlace(Place):
     """A range of what its packing unpacks to. Its parts are such ranges too."""
 
@@ -77,12 +81,18 @@ class Unpacked:
             if not cache.has(dataset, self._key(number), self._origin):
                 self._restore(number)
 
-    def has_room(self) -> bool:
-        """Whether it is in the disk cache, or could be."""
-        cache = current().disk_cache
-        return cache.has(self._dataset, self._key(0), self._origin) or cache.can_fit(
-            max(self.size, self.source.length)
-        )
+    def can_be_kept(self) -> bool:
+        """Unpack it if there is room for its `size`."""
+        cache, last = current().disk_cache, (self.size - 1) // BLOCK
+        if not cache.has(self._dataset, self._key(last), self._origin) and not cache.can_fit(
+            self.size
+        ):
+            return False
+        try:
+            self.ensure(self.size)
+        except NoRoomError:  # another worker has taken it
+            return False
+        return True
 
     def blocks(self, scan: Scan) -> Generator[bytes, None, None]:
         """The unpacked bytes, from a scan of the source."""
@@ -100,7 +110,7 @@ class Unpacked:
     def keeping(self, scan: Scan) -> Generator[bytes, None, None]:
         """As `blocks`, and each is put in the disk cache."""
         cache, dataset = current().disk_cache, self._dataset
-        if not self.has_room():
+        if self.source.length > cache.bound:
             raise self._no_room()
         if dataset not in (told := _told.setdefault(cache, set())):
             told.add(dataset)
@@ -155,8 +165,8 @@ class Unpacked:
                 raise zlib.error("its checksum is wrong")
             yield block
 
-    def _no_room(self) -> FeedlineError:
-        return FeedlineError(
+    def _no_room(self) -> NoRoomError:
+        return NoRoomError(
             f"{self.address} is compressed, so it has to be unpacked into the disk cache, "
             f"{current().disk_cache.why_full()}. Give a larger `disk_cache` (--disk-cache), set "
             "FEEDLINE_CACHE_DIR to a disk with room, or unpack it to a folder or a plain tar."

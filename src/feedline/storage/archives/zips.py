@@ -66,7 +66,7 @@ class Zipped:
             return self.seekable(place)
         if self.size > 8 * BLOCK and (kind_of(self.address) == "video" or self._is_archive):
             whole = self.seekable(place)
-            if isinstance(whole.packing, Unpacked) and whole.packing.has_room():
+            if isinstance(whole.packing, Unpacked) and whole.packing.can_be_kept():
                 return whole
         return None
 

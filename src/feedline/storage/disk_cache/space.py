@@ -185,7 +185,7 @@ class Ledger:
 
     def evict(self, datasets: list[Path], size: float, seconds: float) -> bool:
         """Remove their entries until `size` bytes are freed. False if time ran out first."""
-        freed, deadline = 0, time.monotonic() + seconds
+        freed, entered, deadline = 0, 0, time.monotonic() + seconds
         try:
             for path in (path for dataset in datasets for path in within(dataset)):
                 if freed >= size:
@@ -193,6 +193,9 @@ class Ledger:
                 if freed and time.monotonic() > deadline:
                     return False
                 freed += remove(path)
+                if freed - entered > 1 << 20:  # which is all that a kill here loses
+                    self.add(entered - freed)
+                    entered = freed
             return True
         finally:
-            self.add(-freed)
+            self.add(entered - freed)

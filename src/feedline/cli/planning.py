@@ -9,28 +9,42 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from feedline.cli.findings import report_text
-from feedline.cli.options import AsJson, Cache, Device, Overrides, PlanFile, PlanOrData, Workers
+from feedline.cli.options import (
+    AsJson,
+    Cache,
+    Device,
+    DiskCache,
+    Overrides,
+    PlanFile,
+    PlanOrData,
+    Workers,
+    reading_data,
+    typed,
+)
 from feedline.cli.plans import load_plan
 from feedline.cli.tables import plain, table
 from feedline.errors import FeedlineError
+from feedline.plan.tasks import TASKS
 
 TaskName = Annotated[
     str | None,
-    Option(help="classify, detect, segment, inpaint or views. By default, what the data suits."),
+    Option(help=f"One of {', '.join(TASKS)}. By default, what the data suits."),
 ]
 
 
 def init(
-    data: Annotated[list[Path], Argument(help="One or more datasets.", show_default=False)],
+    data: Annotated[list[str], Argument(help="One or more datasets.", show_default=False)],
     out: Annotated[Path, Option(help="The plan to write.")] = Path("plan.yaml"),
     task: TaskName = None,
     pretrained: Annotated[bool, Option(help="Start from published weights.")] = True,
     device: Device = None,
+    disk_cache: DiskCache = None,
 ) -> None:
     """Recognise the data and write a plan for it."""
     from feedline.tools.init import write_plan
 
-    write_plan(data, out, task, device, pretrained)
+    with reading_data(disk_cache):
+        write_plan([typed(each) for each in data], out, task, device, pretrained)
     file = plain(shlex.quote(str(out)))
     print(f"Wrote {file}. Next:\n  feedline check {file}\n  feedline train {file}")
 
@@ -41,19 +55,21 @@ def check(
     overrides: Overrides = None,
     task: TaskName = None,
     workers: Workers = None,
+    disk_cache: DiskCache = None,
 ) -> None:
     """Find what is wrong with a plan or its data. Exits with 1 on errors."""
     from feedline.tools.check import check_dataset, check_plan
     from feedline.tools.recognise import is_data, recognise
 
-    if is_data(plan):
-        if overrides:
-            raise FeedlineError(f"--set changes a plan, but {plan} is data.")
-        report = check_dataset(recognise(plan, task), workers)
-    elif task:
-        raise FeedlineError(f"--task is for data, but {plan} is a plan, which names its own.")
-    else:
-        report = check_plan(load_plan(plan, overrides), workers)
+    with reading_data(disk_cache):
+        if is_data(given := typed(str(plan))):
+            if overrides:
+                raise FeedlineError(f"--set changes a plan, but {given} is data.")
+            report = check_dataset(recognise(given, task), workers)
+        elif task:
+            raise FeedlineError(f"--task is for data, but {given} is a plan, which names its own.")
+        else:
+            report = check_plan(load_plan(given, overrides), workers)
     print(json.dumps(report.as_dict()) if as_json else report_text(report))
     if report.count("error"):
         raise Exit(1)
@@ -68,11 +84,13 @@ def bench(
     workers: Annotated[int | None, Option(min=0, help="Try only this many workers.")] = None,
     cache: Cache = None,
     device: Device = None,
+    disk_cache: DiskCache = None,
 ) -> None:
     """Time the loader and the model apart, and say which one to fix."""
     from feedline.tools import bench as timing
 
-    found = timing.bench(load_plan(plan, overrides), stage, seconds, workers, cache, device)
+    with reading_data(disk_cache):
+        found = timing.bench(load_plan(plan, overrides), stage, seconds, workers, cache, device)
     if as_json:
         print(json.dumps(asdict(found) | {"advice": found.advice}))
         return

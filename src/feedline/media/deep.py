@@ -37,6 +37,12 @@ def usual_range(values: NDArray[Any]) -> Range:
     return (0, 65535 if values.dtype.kind != "f" else 1 if values.max() <= 1 else 255)
 
 
+def range_of(values: NDArray[Any]) -> Range | None:
+    """Their least and most. None if none is finite."""
+    finite = values[np.isfinite(values)]
+    return (finite.min().item(), finite.max().item()) if finite.size else None
+
+
 def to_bytes(values: NDArray[Any], range: Range) -> NDArray[np.uint8]:
     """RGB [H, W, 3]. Values beyond `range` are clipped, and NaN is black."""
     low, high = range

@@ -8,8 +8,7 @@ import xxhash
 
 from feedline.storage.path import absolute
 from feedline.storage.place import Place, PlacedFile
-from feedline.storage.urls import is_url
-from feedline.storage.urls import url_address as item_address
+from feedline.storage.urls import is_url, item_address
 
 
 class _InMemory(NamedTuple):

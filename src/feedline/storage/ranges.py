@@ -29,6 +29,10 @@ def afresh() -> Iterator[None]:
         _AFRESH.reset(token)
 
 
+def is_afresh() -> bool:
+    return _AFRESH.get()
+
+
 def read_place(place: Place, name: str, known: int = 0) -> Contents:
     """One try. `known` is the key that a loose file had when this job last read it."""
     if place.packing:
@@ -39,7 +43,7 @@ def read_place(place: Place, name: str, known: int = 0) -> Contents:
         return Contents(data, place._replace(version=version).key)
     cache, dataset = storage.disk_cache, storage.dataset_of(place.file)
     key = place.key if place.version else known or place._replace(version=_version(place)).key
-    if _AFRESH.get():
+    if is_afresh():
         cache.drop(dataset, key, place)
     elif (kept := cache.get(dataset, key, place)) is not None:
         return Contents(kept, key)

@@ -104,6 +104,11 @@ class ReadAhead:
             self._usual_size += (len(contents.data) - self._usual_size) // 8
         return contents
 
+    def discard(self, file: str) -> None:
+        """What was read of the file is damaged, so no later sample may take it."""
+        if read := self._reads.get(file):
+            read.contents = None
+
     def note_wait(self, seconds: float, size: int, is_remote: bool) -> None:
         """Of a read that was made on the spot."""
         waited = seconds - size / _DISK_RATE

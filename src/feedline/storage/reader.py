@@ -100,6 +100,8 @@ class Reader:
                 with afresh():
                     self._held[file] = retrying(fetch, file)
                 if self._held[file] != before:
+                    if self._ahead:
+                        self._ahead.discard(file)
                     raise ReadAgainError
 
     def _stored(self, file: str) -> int:

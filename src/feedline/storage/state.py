@@ -49,13 +49,14 @@ class Storage:
 
     def dataset_of(self, file: str) -> str:
         """The name under which the disk cache keeps the bytes of `file`, and evicts them."""
-        within = (root for root in self.datasets if is_within(file, root))
-        return max(within, key=len, default=None) or os.path.dirname(file)  # noqa: PTH120
+        return next(self._datasets_of(file), None) or os.path.dirname(file)  # noqa: PTH120
 
     def is_copied(self, file: str) -> bool:
         """Whether the bytes of this local file or object go through the disk cache."""
-        copied = (root for root, local_copy in self.datasets.items() if local_copy)
-        return urls.is_url(file) or any(is_within(file, root) for root in copied)
+        return urls.is_url(file) or any(map(self.datasets.get, self._datasets_of(file)))
+
+    def _datasets_of(self, file: str) -> Iterator[str]:
+        return filter(self.datasets.__contains__, with_parents(file))
 
 
 _CURRENT: ContextVar[Storage | None] = ContextVar("storage", default=None)
@@ -76,13 +77,13 @@ def opening(disk_cache: int | None = None, timeout: float | None = None) -> Iter
         return
     with Storage(DiskCache(disk_cache), timeout).in_use() as storage:
         yield storage
-    archives = _latest.archives | storage.archives
-    _latest = Storage(storage.disk_cache, None, storage.datasets, archives, storage.listings)
+    datasets, archives = _latest.datasets | storage.datasets, _latest.archives | storage.archives
+    _latest = Storage(storage.disk_cache, None, datasets, archives, storage.listings)
 
 
-def is_within(address: str, folder: str) -> bool:
-    return address.startswith(folder) and address[len(folder) : len(folder) + 1] in (
-        "",
-        "/",
-        os.sep,
-    )
+def with_parents(address: str) -> Iterator[str]:
+    """The address, and then each folder above it."""
+    end, separator = len(address), "/" if urls.is_url(address) else os.sep
+    while end > 0:
+        yield address[:end]
+        end = address.rfind(separator, 0, end)

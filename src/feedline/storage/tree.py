@@ -17,7 +17,7 @@ from feedline.storage.members import ROOT, Members, is_visible, pack_members
 from feedline.storage.place import Place, Stat, name_key
 from feedline.storage.remote import client
 from feedline.storage.retrying import PASSING, retrying
-from feedline.storage.state import current
+from feedline.storage.state import current, with_parents
 from feedline.storage.urls import can_list, is_url
 from feedline.system.waiting import naming
 
@@ -115,11 +115,9 @@ def inside(address: str) -> tuple[Archive, str] | None:
     for suffix in _ARCHIVE_ON_THE_WAY.finditer(address):
         if address[: suffix.end()] not in archives:
             mount(address[: suffix.end()])
-    end, separator = len(address), "/" if is_url(address) else os.sep
-    while archives and end > 0:
-        if archive := archives.get(address[:end]):
-            return archive, address[end + 1 :].replace(separator, "/").rstrip("/")
-        end = address.rfind(separator, 0, end)
+    for outer in with_parents(address) if archives else ():
+        if archive := archives.get(outer):
+            return archive, address[len(outer) + 1 :].replace(os.sep, "/").rstrip("/")
     return None
 
 

@@ -6,7 +6,6 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import cycle, islice
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -15,14 +14,13 @@ from feedline.loader.building.builder import LocalBuffer
 from feedline.loader.building.plan_builder import PlanBatchBuilder
 from feedline.loader.loader import Loader
 from feedline.loader.opening.data import open_data
-from feedline.loader.recipes.images import ImageRecipe
 from feedline.loader.workers.store import parse_bytes, shared_store
 from feedline.loader.workers.transfer import find_device
 from feedline.media.picture import MediaStore
-from feedline.order.stream import Draw
 from feedline.plan.plan import Plan
 from feedline.system.machine import usable_cores
 from feedline.system.seeding import own_generators
+from feedline.tools.storage_cost import StorageCost, storage_cost
 from feedline.training.optimizers import build_optimizer
 from feedline.training.ranks.group import Group
 from feedline.training.run import plan_model
@@ -34,7 +32,7 @@ log = logging.getLogger("feedline")
 HEADROOM = 1.2  # a loader that is this much faster than the model keeps it fed
 
 _CURES = {
-    "read": "Reading takes most of its time: copy the data to a local disk",
+    "read": "Reading takes most of its time: keep the data on a local disk, or in the disk cache",
     "decode": "Decoding takes most of its time: store the data at a smaller size, images as JPEG "
     "and videos with frequent key frames",
     "transform": "The transforms take most of its time: lower `size`, or drop those that take "
@@ -53,9 +51,18 @@ class Timings:
     cached: float | None  #: with the best number of workers, once the cache holds the samples
     #: One worker's milliseconds per sample, without a cache. Videos read as they decode.
     milliseconds: dict[str, float]
+    storage: StorageCost | None = None
 
     @property
     def advice(self) -> list[str]:
+        if not self.storage:
+            return self._on_loader()
+        working = sum(ms for name, ms in self.milliseconds.items() if name != "read")
+        decoding = 1000 * max(1, *self.loader) / working
+        needed, what = min((self.model, "the model"), (decoding, "decoding"))
+        return [*self._on_loader(), self.storage.verdict(needed, what), self.storage.summary]
+
+    def _on_loader(self) -> list[str]:
         best = max(self.loader, key=self.loader.__getitem__)
         rate = self.loader[best]
         if enough := [n for n, each in self.loader.items() if each >= HEADROOM * self.model]:
@@ -95,7 +102,9 @@ def bench(
     span = builder.span_of(stage)
     steps = range(span.first_step, span.first_step + (span.steps or 1))
     place = find_device(device)
-    milliseconds = _split_time(builder, steps, seconds)
+    storage = storage_cost(builder, span, seconds)
+    milliseconds = {"read": 1000 / storage.rate} if storage else {}
+    milliseconds |= _split_time(builder, steps, seconds)
     cores = usable_cores()
     doubling = sorted({cores, *(2**power for power in range(cores.bit_length()))})
     counts = doubling if workers is None else [workers]
@@ -103,7 +112,7 @@ def bench(
     best = max(rates, key=rates.__getitem__)
     cached = None if parse_bytes(cache) == 0 else _loader_rate(builder, steps, seconds, best, cache)
     model = _model_rate(builder, steps[0], seconds, place)
-    return Timings(stage, str(place), model, rates, cached, milliseconds)
+    return Timings(stage, str(place), model, rates, cached, milliseconds, storage)
 
 
 def _model_rate(
@@ -171,52 +180,26 @@ def _round_and_round(loader: Loader, steps: range) -> Iterator[Any]:
         yield next(iter(loader))
 
 
-class _CountingBuffer(LocalBuffer):
-    """Counts the records that go into a batch, partners included."""
-
-    records = 0
-
-    def mark(self, draw: Draw) -> None:
-        self.records += 1
-
-
 def _split_time(builder: PlanBatchBuilder, steps: range, seconds: float) -> dict[str, float]:
-    """What is left with a full cache is transforming, and the rest is reading and decoding."""
-    stills = isinstance(builder.recipe, ImageRecipe)
-    total = dict.fromkeys(("read", "decode", "transform")[0 if stills else 1 :], 0.0)
+    """CPU milliseconds a sample. What is left with a full cache is transforming."""
+    total = {"decode": 0.0, "transform": 0.0}
     plain, cached = MediaStore(), shared_store(None)
     samples, end = 0, time.perf_counter() + seconds
     with own_generators():  # and so one thread, as in a worker
         for step in steps:
-            draws, buffer = builder.stream.draws(step), _CountingBuffer()
-            first_read, later_read = (_read_time(builder, draws) if stills else 0 for _ in range(2))
-            _make_time(builder, step, buffer, cached)
-            transform = _make_time(builder, step, LocalBuffer(), cached)
-            whole = _make_time(builder, step, LocalBuffer(), plain)
-            partners = buffer.records / len(draws)
-            if stills:
-                total["read"] += first_read * partners
-            total["decode"] += max(0, whole - transform - later_read * partners)
+            _make_time(builder, step, cached)
+            transform = _make_time(builder, step, cached)
+            total["decode"] += max(0, _make_time(builder, step, plain) - transform)
             total["transform"] += transform
-            samples += len(draws)
+            samples += len(builder.stream.draws(step))
             if time.perf_counter() >= end:
                 break
     builder.store = MediaStore()
     return {name: 1000 * spent / samples for name, spent in total.items()}
 
 
-def _make_time(
-    builder: PlanBatchBuilder, step: int, buffer: LocalBuffer, store: MediaStore
-) -> float:
-    builder.store, started = store, time.perf_counter()
-    builder.make(step, builder.stream.draws(step), buffer)
-    return time.perf_counter() - started
-
-
-def _read_time(builder: PlanBatchBuilder, draws: list[Draw]) -> float:
-    files = [builder.data.train[draw.source].file(draw.record) for draw in draws]
-    started = time.perf_counter()
-    for file in map(Path, filter(None, files)):
-        if file.is_file():
-            file.read_bytes()
-    return time.perf_counter() - started
+def _make_time(builder: PlanBatchBuilder, step: int, store: MediaStore) -> float:
+    builder.store, ahead, started = store, builder.read_ahead(0, 1, 1), time.thread_time()
+    ahead.expect([step])
+    builder.make(step, builder.stream.draws(step), LocalBuffer(), ahead)
+    return time.thread_time() - started

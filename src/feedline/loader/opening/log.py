@@ -11,6 +11,7 @@ from feedline.loader.opening.data import Data
 from feedline.loader.workers.place import Place
 from feedline.order.stream import TrainingStream
 from feedline.order.timeline import Timeline
+from feedline.sources.doubts import doubts
 
 log = logging.getLogger("feedline")
 
@@ -61,7 +62,7 @@ def log_data(builder: PlanBatchBuilder) -> None:
         )
     for (name, kind), count in Counter((name, note.kind) for name, note in data.notes()).items():
         log.warning("Source %s: %s %s; `feedline check` lists them.", name, f"{count:,}", kind)
-    for message in (*data.lookalike_classes(), *data.hints):
+    for message in (*doubts(data.train, data.classes), *data.lookalike_classes(), *data.hints):
         log.warning("%s", message)
     if leak := leak_message(data):
         warnings.warn(leak, LeakWarning, stacklevel=4)

@@ -1,6 +1,7 @@
 """Finding what is wrong with a plan or its data before a run does."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 
 import numpy as np
 
@@ -10,12 +11,15 @@ from feedline.loader.opening.data import Data, open_data
 from feedline.loader.recipes.recipe import Recipe
 from feedline.plan.plan import Plan, resolved
 from feedline.plan.tasks import recipe_of
+from feedline.sources.doubts import doubts
 from feedline.sources.subset import SourceSubset
+from feedline.system.machine import usable_cores
 from feedline.tools.check.contents import (
     Split,
     class_findings,
     copies,
     describe,
+    flat_pictures,
     tiny_boxes,
     unused_keys,
 )
@@ -23,7 +27,9 @@ from feedline.tools.check.findings import Finding, Report
 from feedline.tools.check.reading import Reading, read_all
 from feedline.tools.check.rehearsal import rehearse, stage_table
 from feedline.tools.recognise import Dataset
+from feedline.tools.storage_cost import StorageCost, storage_cost
 
+STORAGE_SECONDS = 3  # for which storage is timed
 UNOPENED = "sources that cannot be opened"
 
 
@@ -40,9 +46,14 @@ def check_plan(plan: Plan, workers: int | None = None) -> Report:
     subsets = [("train", subset) for subset in data.train] + [
         ("val", subset) for subset in data.val
     ]
-    splits = _examine(subsets, data, done.recipe, report, workers)
-    report.findings += tiny_boxes(splits, done.validation.largest_size)
     builder = PlanBatchBuilder(plan, data, training=True)
+    # Before all is read, which fills the caches.
+    cost = storage_cost(builder, builder.stream.timeline.spans[0], STORAGE_SECONDS)
+    with data.storage.in_use():
+        splits = _examine(subsets, data, done.recipe, report, workers)
+    report.findings += tiny_boxes(splits, done.validation.largest_size)
+    if cost:
+        report.storage = asdict(cost) | {"advice": _storage_advice(cost, splits, builder)}
     report.stages = stage_table(builder)
     rehearse(builder, report)
     return report
@@ -76,6 +87,22 @@ def check_dataset(dataset: Dataset, workers: int | None = None) -> Report:
     return report
 
 
+def _storage_advice(
+    cost: StorageCost, splits: Sequence[Split], builder: PlanBatchBuilder
+) -> list[str]:
+    readings = [reading for split in splits for reading in split.readings]
+    if not (seconds := sum(reading.seconds for reading in readings)):
+        return [cost.summary]
+    span, cores = builder.stream.timeline.spans[0], usable_cores()
+    files_per_sample = cost.requests / (span.epoch_steps * span.batch_size)
+    decoding = cores * len(readings) / seconds / files_per_sample
+    return [cost.summary, cost.verdict(decoding, f"decoding whole pictures on {cores} cores")]
+
+
+def _doubts(subsets: Sequence[tuple[str, SourceSubset]], data: Data) -> list[str]:
+    return doubts([subset for split, subset in subsets if split == subsets[0][0]], data.classes)
+
+
 def _examine(
     subsets: Sequence[tuple[str, SourceSubset]],
     data: Data,
@@ -93,6 +120,8 @@ def _examine(
     findings = [
         *(each for found in outcomes for each in found if isinstance(each, Finding)),
         *unused_keys(splits),
+        *flat_pictures(splits),
+        *(Finding("error", "labels that cannot be meant", text) for text in _doubts(subsets, data)),
         *copies(splits, data.classes),
         *(
             Finding("warning", note.kind, note.detail, note.file, note.line)

@@ -98,6 +98,17 @@ def unused_keys(splits: Sequence[Split]) -> Iterator[Finding]:
             yield Finding("warning", "datasets with keys that are not used", message)
 
 
+def flat_pictures(splits: Sequence[Split]) -> Iterator[Finding]:
+    for reading in (reading for split in splits for reading in split.readings):
+        if reading.lost_range:
+            low, high = (f"{end:g}" for end in reading.lost_range)
+            message = (
+                f"its values run from {low} to {high}; give the source the `range` of all its "
+                f"pictures, such as `range: [{low}, {high}]`, as `feedline init` does"
+            )
+            yield Finding("warning", "pictures that come out flat", message, reading.file)
+
+
 def tiny_boxes(splits: Sequence[Split], size: Size) -> Iterator[Finding]:
     """Boxes that all but vanish when their images are fitted into `size`."""
     sides = [

@@ -23,6 +23,8 @@ class Report:
     task: str
     sources: list[dict[str, Any]] = field(default_factory=list)
     stages: list[dict[str, Any]] = field(default_factory=list)
+    #: What an epoch asks of storage, and under "advice" whether that is the limit.
+    storage: dict[str, Any] | None = None
     findings: list[Finding] = field(default_factory=list)
 
     def count(self, level: str) -> int:

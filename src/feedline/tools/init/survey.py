@@ -1,17 +1,25 @@
 """What a plan's author needs to know of the data: its splits, its amount and its sizes."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from feedline.errors import BadRecordError, FeedlineError, listing
 from feedline.geometry.affine import Size
-from feedline.media.image import read_header
+from feedline.media.deep import Range, range_of
+from feedline.media.image import read_deep_values, read_header
+from feedline.sources.doubts import doubts
 from feedline.sources.source import STILL_KINDS, Layout
+from feedline.sources.subset import SourceSubset
+from feedline.storage import tree
+from feedline.storage.concurrency import concurrently
 from feedline.tools.recognise import UNBALANCED, Dataset, format_of, recognise
+
+T = TypeVar("T")
 
 SAMPLED_IMAGES, SAMPLED_SEQUENCES = 64, 3  # per source; a video's size costs a whole decode
 
@@ -87,6 +95,8 @@ def survey(paths: Sequence[Path], task: str | None) -> Survey:
         usual = [split for split in ("train", "trainval", "val") if split in dataset.splits]
         split = next(iter(usual or dataset.splits), None)
         source, keys = dataset.open(split)
+        if source.kind in STILL_KINDS and (deep := _deep_range(source)):
+            keys = keys | {"range": (deep, "the values of its deep pixels that become 0 and 255")}
         entries.append(
             Entry(next(n for n in names if n not in taken), dataset, split, source, keys)
         )
@@ -94,13 +104,50 @@ def survey(paths: Sequence[Path], task: str | None) -> Survey:
     if not sizes:
         raise FeedlineError(f"Nothing tried in {first.path} can be decoded; run `feedline check`.")
     height, width = np.median(sizes, axis=0).astype(int).tolist()
-    return Survey(first.task, entries, (height, width))
+    found = Survey(first.task, entries, (height, width))
+    subsets = [SourceSubset(e.name, e.source, np.arange(len(e.source.classes))) for e in entries]
+    for doubt in doubts(subsets, found.classes):
+        raise FeedlineError(f"No plan is written. {doubt}")
+    return found
 
 
-def _some_sizes(source: Layout[Any]) -> Iterator[Size]:
-    stills = source.kind in STILL_KINDS
-    count = min(len(source), SAMPLED_IMAGES if stills else SAMPLED_SEQUENCES)
-    for index in np.linspace(0, len(source) - 1, count).astype(int).tolist():
-        if Path(file := str(source.file(index))).exists():
+def _some_sizes(source: Layout[Any]) -> list[Size]:
+    if source.kind in STILL_KINDS:
+        return _sampled(source, SAMPLED_IMAGES, lambda n: read_header(_file(source, n)).size)
+    return _sampled(source, SAMPLED_SEQUENCES, lambda n: source[n].size)
+
+
+def _deep_range(source: Layout[Any]) -> list[float] | None:
+    """Of a sample of the pictures, widened to a camera's own where it nearly fills that."""
+
+    def own(index: int) -> Range | None:
+        values = read_deep_values(_file(source, index))
+        return None if values is None else range_of(values)
+
+    if not (ranges := _sampled(source, SAMPLED_IMAGES, own)):
+        return None
+    low, high = min(low for low, _ in ranges), max(high for _, high in ranges)
+    if isinstance(low + high, int):
+        white = (1 << int(high).bit_length()) - 1
+        low, high = (0, white) if low >= 0 and high - low > 0.75 * white else (low, high)
+    else:
+        digits = 3 - math.floor(math.log10(high - low or 1))
+        low, high = round(low, digits), round(high, digits)
+    return [low, high] if low < high else None
+
+
+def _sampled(source: Layout[Any], count: int, look: Callable[[int], T | None]) -> list[T]:
+    """What `look` finds in records from all over the source. `check` reports the bad ones."""
+
+    def tried(index: int) -> T | None:
+        if hasattr(file := _file(source, index), "place") or tree.stat(file):
             with contextlib.suppress(BadRecordError):
-                yield read_header(file).size if stills else source[index].size
+                return look(index)
+        return None
+
+    indices = np.linspace(0, len(source) - 1, min(len(source), count)).astype(int).tolist()
+    return [each for each in concurrently(tried, indices, threads=8) if each]
+
+
+def _file(source: Layout[Any], index: int) -> str:
+    return source.file(index) or ""

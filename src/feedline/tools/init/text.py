@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from feedline.errors import listing
+from feedline.storage.path import default_name
+from feedline.storage.urls import secret_of
 from feedline.system.yamlfile import dump_yaml
 from feedline.tools.init.choices import Choice, Commented, Setting
 from feedline.tools.init.survey import Entry, Survey
@@ -29,8 +31,10 @@ def plan_text(data: Survey, choice: Choice, setting: Setting, folder: Path) -> s
 
 
 def _source(entry: Entry, folder: Path, repeat: int) -> Commented:
-    keys: Commented = {"path": (_path(entry, folder), entry.summary)}
-    if entry.name != Path(keys["path"][0]).name:
+    is_signed = secret_of(str(entry.dataset.path)) is not None
+    comment = entry.summary + (". Add its login or query again: those are not stored." * is_signed)
+    keys: Commented = {"path": (_path(entry, folder), comment)}
+    if entry.name != default_name(entry.dataset.path):
         keys["name"] = (entry.name, "")
     if entry.split not in (None, "train"):
         keys["split"] = (entry.split, "")

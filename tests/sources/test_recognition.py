@@ -1,4 +1,5 @@
 import json
+import os
 from pathlib import Path
 
 import pytest
@@ -131,14 +132,14 @@ def test_a_path_that_cannot_be_looked_at_is_named(tmp_path):
     ids=["coco", "csv", "voc"],
 )
 def test_a_split_that_cannot_be_read_does_not_seem_absent(tmp_path, monkeypatch, files):
-    def guarded(file, *arguments):
+    def guarded(file, *arguments, real=os.open, **named):
         if Path(file).stem == "val":
             raise PermissionError(13, "Permission denied")
-        return open(file, *arguments)
+        return real(file, *arguments, **named)
 
     write(tmp_path, {"a.jpg": None, **files})
     assert find_layout(tmp_path).splits(tmp_path) == ["train", "val"]
     monkeypatch.setattr("feedline.storage.retrying.RETRY_WAITS", ())
-    monkeypatch.setattr("feedline.sources.files.text.open", guarded, raising=False)
+    monkeypatch.setattr(os, "open", guarded)
     with pytest.raises(FeedlineError, match=r"val\.\w+ could not be read.*Permission denied"):
         find_layout(tmp_path).splits(tmp_path)

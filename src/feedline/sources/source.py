@@ -31,6 +31,10 @@ class Source(ABC, Generic[R]):
     notes: Sequence[Note] = ()
     #: [len], each record's class, where a record has exactly one.
     labels: NDArray[np.integer] | None = None
+    #: [len], equal for records that must stay on one side of a holdout or a fold.
+    groups: NDArray[np.uint64] | None = None
+    #: [len], the fold that the data itself gives each record.
+    folds: NDArray[np.int32] | None = None
     is_labelled = True  #: false for pictures that are only to be predicted on
 
     def __len__(self) -> int:
@@ -59,6 +63,10 @@ class Source(ABC, Generic[R]):
         """The classes that some record may have. Files often declare more than they use."""
         return range(len(self.classes)) if self.labels is None else np.unique(self.labels)
 
+    def strata(self) -> NDArray[np.integer] | None:
+        """[len], what folds spread evenly where records have no single class."""
+        return None
+
     def annotations(self) -> Sequence[NDArray[Any]]:
         """Arrays that change when the annotations do, but not when the data is moved."""
         return () if self.labels is None else (self.labels,)
@@ -74,6 +82,8 @@ class Layout(Source[R]):
     looks_like: ClassVar[str]
     #: The keys of a plan's source that `__init__` takes as keyword arguments.
     options: ClassVar[tuple[str, ...]] = ()
+    #: Whether its path may be a pattern, which does not exist.
+    reads_patterns: ClassVar[bool] = False
 
     @abstractmethod
     def __init__(self, path: Path, split: str | None, **options: Any) -> None:
@@ -93,6 +103,29 @@ class Layout(Source[R]):
     def splits_with(cls, path: Path, options: Mapping[str, Any]) -> list[str]:
         """As `splits`, for a source with these keys, which may say where its files are."""
         return cls.splits(path)
+
+    @classmethod
+    def recognises_with(cls, path: Path, options: Mapping[str, Any]) -> bool:
+        """As `recognises`, for a source with these keys."""
+        return cls.recognises(path)
+
+    @classmethod
+    def root_among(cls, levels: Sequence[Path]) -> Path:
+        """Of a folder and those that it wraps, all of which it recognises, the one to read."""
+        return max(levels, key=lambda level: len(cls.splits(level))) if levels[1:] else levels[0]
+
+    @classmethod
+    def has_labels(cls, path: Path, split: str) -> bool:
+        """False for one of its `splits` that is empty or unlabelled."""
+        return True
+
+    @classmethod
+    def label_files(cls, path: Path) -> Sequence[Path] | None:
+        """The annotation files that it would read; of very many, those in `listing.glance`.
+
+        None for a layout whose labels are not in such files.
+        """
+        return None
 
     @classmethod
     def is_evident(cls, path: Path) -> bool:

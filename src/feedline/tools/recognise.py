@@ -5,13 +5,22 @@ from typing import Any, NamedTuple
 
 from feedline.errors import FeedlineError
 from feedline.plan.tasks import TASKS, data_name, recipe_of
-from feedline.sources.files.listing import clean_name, subfolders
-from feedline.storage.path import absolute
+from feedline.sources.files.listing import IMAGE_SUFFIXES, clean_name, subfolders, wrapped
+from feedline.sources.files.memory import remembering
+from feedline.sources.layouts.boxes.yolo_config import read_yaml
 from feedline.sources.layouts.classes.folders import ClassFolders
 from feedline.sources.layouts.videos.layout import Videos
-from feedline.sources.recognition import LAYOUTS, find_layout, open_split
+from feedline.sources.recognition import (
+    LAYOUTS,
+    explanation,
+    find_layout,
+    needed_options,
+    open_split,
+    splits_of,
+)
 from feedline.sources.source import Layout
-from feedline.system.yamlfile import read_yaml
+from feedline.storage.path import absolute, default_name, enter
+from feedline.storage.patterns import is_pattern
 
 UNBALANCED = 10  #: data counts as such when its largest class is over this many times its smallest
 
@@ -27,19 +36,25 @@ class Dataset(NamedTuple):
     @property
     def name(self) -> str:
         """The folder's, since annotation files are all called alike."""
-        folder = self.path if self.path.is_dir() else self.path.parent
-        return clean_name(folder.name).replace(":", "-") or "data"
+        folder = self.path if enter(self.path).is_dir() else self.path.parent
+        return clean_name(default_name(folder)).replace(":", "-") or "data"
+
+    @property
+    def why(self) -> str:
+        """What it was recognised as, and by which files."""
+        return explanation(self.layout, self.path)
 
     def open(self, split: str | None) -> tuple[Layout[Any], dict[str, tuple[Any, str]]]:
         """The source, and the keys that a plan would have to spell out for it, with comments."""
-        needed = self.layout.needed_options(self.path, split)
+        needed = needed_options(self.layout, self.path, split)
         options = {key: value for key, (value, _) in needed.items()}
         return open_split(self.layout, self.path, split, "train", options), needed
 
 
 def is_data(path: Path) -> bool:
     """Whether `path` is a dataset rather than a plan. YOLO's data is a YAML file too."""
-    path = absolute(path)
+    if is_pattern(path := enter(absolute(path))):
+        return True
     if not path.exists():
         raise FeedlineError(f"{path} does not exist.")
     if path.is_dir():
@@ -56,11 +71,12 @@ def recognise(path: Path, task: str | None = None) -> Dataset:
     task = data_name(task) if task else None
     if task and recipe_of(task).kind is None:
         raise FeedlineError(f'"{task}" has labels of its own, so its data must be given in a plan.')
-    layout = find_layout(path, kind=recipe_of(task).kind if task else None)
-    if layout is ClassFolders and not task and _is_like_davis(path):
-        layout = Videos
-    task = task or next(name for name in TASKS if recipe_of(name).kind == layout.kind)
-    return Dataset(path, task, layout, layout.splits(path))
+    with remembering():
+        layout = find_layout(path, kind=recipe_of(task).kind if task else None)
+        if layout is ClassFolders and not task and _is_like_davis(enter(path)):
+            layout = Videos
+        task = task or next(name for name in TASKS if recipe_of(name).kind == layout.kind)
+        return Dataset(path, task, layout, splits_of(layout, path))
 
 
 def format_of(layout: type) -> str | None:
@@ -70,4 +86,5 @@ def format_of(layout: type) -> str | None:
 
 def _is_like_davis(path: Path) -> bool:
     """Frame folders look like classes, except under the name that video datasets give them."""
-    return any(subfolders(top / "JPEGImages") for top in (path, path / "train"))
+    tops = [top for at in wrapped(path, IMAGE_SUFFIXES) for top in (at, at / "train")]
+    return any(subfolders(top / "JPEGImages") for top in tops)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from feedline.errors import FeedlineError
 from feedline.storage import tree
-from feedline.storage.files import read_bytes, read_part
+from feedline.storage.files import is_plain, read_bytes, read_part
 
 MAX_LABEL_BYTES = 16 << 20  # a file about one image, or of class names
 MAX_TABLE_BYTES = 1 << 30  # a file with a line per image
@@ -12,6 +12,10 @@ SAMPLE_BYTES = 1 << 16
 
 
 def read_limited(file: str | Path, limit: int) -> bytes:
+    if limit <= MAX_LABEL_BYTES and is_plain(str(file)):  # spares a `stat` for each image
+        data = read_part(str(file), 0, limit + 1)
+        if len(data) <= limit:
+            return data
     found = tree.stat(str(file))
     if found and (size := found.size) > limit:
         raise FeedlineError(
@@ -43,3 +47,13 @@ def sample(file: str | Path, *, end: bool = False) -> str:
         return ""
     data = read_part(str(file), -SAMPLE_BYTES if end else 0, SAMPLE_BYTES)
     return data.decode("utf-8-sig", "replace")
+
+
+def is_whole(start: str) -> bool:
+    """Whether a `sample` is surely all of its file."""
+    return len(start.encode()) < SAMPLE_BYTES - 3  # a byte-order mark is not in it
+
+
+def both_ends(file: str | Path) -> str:
+    start = sample(file)
+    return start if is_whole(start) else start + sample(file, end=True)

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from feedline.sources.files.listing import clean_name
+from feedline.sources.files.listing import Roots, clean_name
 from feedline.sources.record import Record
 from feedline.sources.source import Layout, Note
 from feedline.storage.index import Index
@@ -24,6 +24,7 @@ class PackedLayout(Layout[Record]):
         self._index = index
         self._files = index.strings("files")
         self._prefix = index.facts["prefix"]
+        self._prefixes = index.facts.get("prefixes")
         self.ids = index.strings("ids")
         self.classes = index.facts["classes"]
 
@@ -38,7 +39,12 @@ class PackedLayout(Layout[Record]):
         return [Note(*json.loads(note)) for note in self._index.strings("notes")]
 
     def file(self, index: int) -> str:
-        return self._files[index] or self._prefix + self.ids[index]
+        if odd := self._files[index]:
+            return odd
+        if not self._prefixes:
+            return self._prefix + self.ids[index]
+        name, _, rest = self.ids[index].partition("/")
+        return self._prefixes[f"{name}/"] + rest
 
 
 class LabelLayout(PackedLayout):
@@ -54,11 +60,22 @@ class LabelLayout(PackedLayout):
         return Record(self.ids[index], file=self.file(index), label=int(self.labels[index]))
 
 
-def record_id(root: Path | str, file: str) -> str:
+def record_id(root: Path | str | Roots, file: str) -> str:
+    name = ""
+    if not isinstance(root, Path | str):
+        holders = [each for each in root.items() if file.startswith(f"{each[1]}{os.sep}")]
+        name, root = (holders or [*root.items()])[0]
     inside = file.removeprefix(f"{root}{os.sep}")
-    return clean_name(inside if inside != file else os.path.relpath(file, root)).replace(
-        os.sep, "/"
-    )
+    inside = inside if inside != file else os.path.relpath(file, root)
+    return name + clean_name(inside).replace(os.sep, "/")
+
+
+def address_of(root: Path | str | Roots, id_: str) -> str:
+    """Where the image with this id is, unless its name is spelt otherwise there."""
+    if isinstance(root, Path | str):
+        return f"{root}{os.sep}{id_}"
+    name = "" if "" in root else id_[: id_.index("/") + 1]
+    return f"{root[name]}{os.sep}{id_.removeprefix(name)}"
 
 
 def class_name(written: object) -> str:
@@ -72,7 +89,7 @@ def class_order(names: Iterable[str], known: Sequence[str]) -> list[str]:
 
 
 def pack(
-    root: Path,
+    root: Path | Roots,
     files: Sequence[str],
     classes: Sequence[str],
     notes: Iterable[Note],
@@ -84,13 +101,13 @@ def pack(
     return pack_ids(root, ids, odd, classes, notes, **columns)
 
 
-def odd_file(root: Path | str, id_: str, file: str) -> str:
+def odd_file(root: Path | str | Roots, id_: str, file: str) -> str:
     """`file`, or nothing if its id tells where it is, as nearly every id does."""
-    return "" if file == f"{root}{os.sep}{id_}" else file
+    return "" if file == address_of(root, id_) else file
 
 
 def pack_ids(
-    root: Path,
+    root: Path | Roots,
     ids: StringColumn,
     odd_files: StringColumn,
     classes: Sequence[str],
@@ -98,8 +115,10 @@ def pack_ids(
     **columns: NDArray[Any],
 ) -> Index:
     """An index of records with these sorted `ids`, and the `odd_file` of each."""
+    roots = root if isinstance(root, Mapping) else {"": root}
+    prefixes = {name: f"{folder}{os.sep}" for name, folder in roots.items()}
     return Index(
-        {"classes": list(classes), "prefix": f"{root}{os.sep}"},
+        {"classes": list(classes), "prefix": prefixes.pop("", ""), "prefixes": prefixes},
         ids=ids,
         files=odd_files,
         notes=[json.dumps(n) for n in sorted(notes, key=lambda n: (n.kind, n.file, n.line or 0))],
@@ -108,7 +127,7 @@ def pack_ids(
 
 
 def pack_labels(
-    root: Path, class_of: dict[str, str], known: Sequence[str], notes: Iterable[Note]
+    root: Path | Roots, class_of: dict[str, str], known: Sequence[str], notes: Iterable[Note]
 ) -> Index:
     """An index of the files in `class_of`, numbering the classes by `class_order`."""
     files = sorted(class_of, key=lambda file: record_id(root, file))

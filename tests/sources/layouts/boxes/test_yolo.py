@@ -135,7 +135,8 @@ def test_keypoints_are_not_taken_for_a_polygon(tmp_path):
         ("1 0,5 0,5 0,2 0,4", "decimal commas"),
         ("1 0,0 0,0 0,1 0,1", "decimal commas"),
         ("1 0.5 0.5 0.2", "has 4 numbers"),
-        ("1 0.5 0.5 0.2 0.4 0.9", "has 6 numbers"),
+        ("1 0.5 0.5 0.2 0.4 -0.7", "neither a confidence nor a track id"),
+        ("1 0.5 0.5 0.2 0.4 0.9 0.1 0.2", "has 8 numbers"),
         ("dog 0.5 0.5 0.2 0.4", "not a row of numbers"),
     ],
 )

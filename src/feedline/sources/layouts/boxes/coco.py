@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -14,67 +15,121 @@ from feedline.errors import FeedlineError, listing
 from feedline.media.image import MAX_PIXELS
 from feedline.media.outline import Outline, ring, runs_in_text
 from feedline.sources.files.finder import Finder, spread
+from feedline.sources.files.listing import Roots, glance, split_in
+from feedline.sources.files.memory import remembered
 from feedline.sources.files.split_files import dataset_root, file_of_split, split_files
-from feedline.sources.files.text import read_text, sample
+from feedline.sources.files.text import both_ends, is_whole, read_text
 from feedline.sources.indexing.index import Watch, stored_index
 from feedline.sources.indexing.packed import PackedLayout, class_name
 from feedline.sources.layouts.boxes.layout import BoxLayout
-from feedline.sources.layouts.boxes.packer import ABSENT_IMAGE, BoxPacker
+from feedline.sources.layouts.boxes.packer import ABSENT_IMAGE, BoxPacker, Corners, turned
 from feedline.sources.source import Note
 from feedline.storage.index import Index
 
 MAX_BYTES = 4 << 30
 _LIST = re.compile(r'"(images|annotations|categories)"\s*:\s*\[')
 _BOXES = re.compile(r'"(categories|category_id|bbox)"\s*:')
+_IMAGES = re.compile(r'"(images|annotations|file_name|image_id)"\s*:')
+_NONE = re.compile(r'"annotations"\s*:\s*\[\s*\]')
 _OUTLINE = re.compile(r'"segmentation"\s*:\s*\[[^"}]*\]')
-_OTHER_TASKS = ("captions_", "person_keypoints_", "stuff_", "panoptic_", "image_info_")
+_OTHER_TASKS = ("captions_", "stuff_", "panoptic_", "image_info_")
 
 
 class CocoFiles(PackedLayout):
     format = "coco"
     looks_like = "COCO JSON files, beside the images or in annotations/"
     packer: ClassVar[type[BoxPacker]] = BoxPacker
+    options = ("images",)
 
-    def __init__(self, path: Path, split: str | None) -> None:
-        file = file_of_split(_files(path), path, split)
-        root = dataset_root(path)
-        scan = partial(_scan, self.packer, file, root)
-        self._attach(stored_index(("coco", self.kind, root, file), scan))
+    def __init__(self, path: Path, split: str | None, images: Roots | None = None) -> None:
+        arguments = (file_of_split(_files(path), path, split), dataset_root(path), images)
+        scan = partial(_scan, self.packer, *arguments)
+        self._attach(stored_index(("coco", self.kind, *arguments), scan))
 
     @classmethod
     def recognises(cls, path: Path) -> bool:
-        return bool(_files(path)) and (path.is_dir() or _is_coco(path))
+        return bool(_files(path)) if path.is_dir() else _is_coco(path)
+
+    @classmethod
+    def root_among(cls, levels: Sequence[Path]) -> Path:
+        return next((level for level in levels if _usual_files(level)), levels[-1])
+
+    @classmethod
+    def is_evident(cls, path: Path) -> bool:
+        """Not with a file in each of many folders, which may be class folders."""
+        return bool(_usual_files(path)) or not any(files[1:] for files in _files(path).values())
+
+    @classmethod
+    def label_files(cls, path: Path) -> Sequence[Path]:
+        return [file for files in _files(path).values() for file in files]
 
     @classmethod
     def splits(cls, path: Path) -> list[str]:
         return [split for split in _files(path) if split]
+
+    @classmethod
+    def has_labels(cls, path: Path, split: str) -> bool:
+        return any(map(_has_annotations, _files(path)[split]))
 
 
 class Coco(BoxLayout, CocoFiles):
     pass
 
 
+@remembered
+def _usual_files(path: Path) -> dict[str | None, list[Path]]:
+    return split_files(path, (".json",), _has_boxes)
+
+
+@remembered
 def _files(path: Path) -> dict[str | None, list[Path]]:
-    return split_files(path, (".json",), lambda f: _is_coco(f) and not _is_other_task(f))
+    """By split: those in the usual places, or else any that are near."""
+    found = dict(_usual_files(path))
+    if not found:
+        files = list(glance(path, (".json",)))
+        counts = Counter(file.rpartition("/")[0] for file in files)
+        for file in [file for file in files if counts[file.rpartition("/")[0]] <= 8][:32]:
+            if _has_boxes(path / file):
+                found.setdefault(split_in(file), []).append(path / file)
+    # A file of keypoints has boxes too, but only of people.
+    others = {
+        split: rest
+        for split, files in found.items()
+        if (rest := [file for file in files if not file.name.startswith("person_keypoints_")])
+    }
+    return others or found
 
 
-def _is_other_task(file: Path) -> bool:
-    return file.name.startswith(_OTHER_TASKS)
+def _has_boxes(file: Path) -> bool:
+    return not file.name.startswith(_OTHER_TASKS) and _is_coco(file)
 
 
 def _is_coco(file: Path) -> bool:
-    ends = sample(file) + sample(file, end=True)
-    return bool(_LIST.search(ends) and _BOXES.search(ends))
+    ends = both_ends(file)
+    # Long outlines may fill the whole end of a file.
+    has_boxes = _BOXES.search(ends) or (not is_whole(ends) and '"file_name"' in ends)
+    is_other = '"caption"' in ends and '"bbox"' not in ends
+    return bool(_LIST.search(ends) and _IMAGES.search(ends) and has_boxes and not is_other)
 
 
-def _scan(make: type[BoxPacker], file: Path, root: Path, watch: Watch) -> Index:
+def _has_annotations(file: Path) -> bool:
+    ends = both_ends(file)
+    return not _NONE.search(ends) and ('"annotations"' in ends or not is_whole(ends))
+
+
+def _scan(
+    make: type[BoxPacker], file: Path, root: Path, roots: Roots | None, watch: Watch
+) -> Index:
     watch(file)
     images, annotations, categories = _load(file, make.wants_outlines)
-    packer = make(root, watch)
+    packer = make(roots or root, watch)
     classes, labels = _classes(categories, annotations, file)
-    numbers = _add_images(packer, images, file, root, Finder(watch))
+    numbers = _add_images(packer, images, file, root, roots, Finder(watch))
     with _entries_of(annotations, "annotations", file) as each:
         for entry in each:
+            if not entry:
+                packer.notes.append(Note("empty annotations left out", str(file)))
+                continue
             image_id, category_id = _key(entry["image_id"]), _key(entry["category_id"])
             if image_id not in numbers:
                 kind = "boxes of unknown images left out"
@@ -85,15 +140,17 @@ def _scan(make: type[BoxPacker], file: Path, root: Path, watch: Watch) -> Index:
                 outline = None
                 if packer.wants_outlines:
                     outline = _outline(entry.get("segmentation"), packer.size_of(image))
-                x, y, width, height = (0, 0, 0, 0) if outline else _bbox(entry["bbox"])
                 packer.add_box(
                     image,
                     labels[category_id],
-                    (x, y, x + width, y + height),
-                    ignore=bool(float(entry.get("iscrowd") or 0)),
+                    (0, 0, 0, 0) if outline else _corners(entry),
+                    ignore=bool(float(entry.get("ignore") or 0)),
+                    crowd=bool(float(entry.get("iscrowd") or 0)),
                     area=float(entry.get("area") or 0),
                     outline=outline,
                 )
+    if annotations and "score" in annotations[0]:
+        packer.notes.append(Note("files whose scores are passed over", str(file)))
     return packer.pack(classes, file)
 
 
@@ -142,10 +199,20 @@ def _key(id: object) -> str:
     return str(int(id) if isinstance(id, float) and id.is_integer() else id)
 
 
-def _bbox(value: object) -> list[float]:
-    if not isinstance(value, list) or len(value) != 4:
+def _corners(entry: dict[str, Any]) -> Corners:
+    box = entry.get("bbox") if "segmentation" in entry else entry["bbox"]
+    if box is None or box == []:
+        return 0, 0, 0, 0
+    if not isinstance(box, list) or len(box) != 4:
         raise ValueError('"bbox" must be [x, y, width, height]')
-    return [float(number) for number in value]
+    x, y, width, height = map(float, box)
+    if (mode := entry.get("bbox_mode", 1)) not in (0, 1):  # detectron2's: xyxy, or xywh
+        raise ValueError(f'its "bbox_mode" is {mode}; write "bbox" as [x, y, width, height]')
+    corners = (x, y, x + width, y + height) if mode else (x, y, width, height)
+    attributes = entry.get("attributes")  # as CVAT writes them
+    if isinstance(attributes, dict) and attributes.get("rotation"):
+        return turned(corners, float(attributes["rotation"]))
+    return corners
 
 
 def _classes(
@@ -153,7 +220,7 @@ def _classes(
 ) -> tuple[list[str], dict[str, int]]:
     """The names in the order of their ids, and each category id's place among them."""
     with _entries_of(annotations, "annotations", file) as each:
-        used = {_key(entry["category_id"]) for entry in each}
+        used = {_key(entry["category_id"]) for entry in each if entry}
     names: dict[str, str] = {}
     parents: dict[str, str] = {}
     with _entries_of(categories, "categories", file) as each:
@@ -173,31 +240,36 @@ def _classes(
 
 
 def _add_images(
-    packer: BoxPacker, images: list[Any], file: Path, root: Path, finder: Finder
+    packer: BoxPacker,
+    images: list[Any],
+    file: Path,
+    root: Path,
+    roots: Roots | None,
+    finder: Finder,
 ) -> dict[str, int | None]:
     """The packer's number for each image id; None for an image that is absent."""
     with _entries_of(images, "images", file) as each:
         names = [str(entry["file_name"]) for entry in each]
-    folder = finder.image_folder(file, root, spread(names))
-    if folder is None:
+    if not (folders := finder.image_folders(file, root, spread(names), roots)):
         raise FeedlineError(
             f"None of the images of {file} ({listing(names, 2) or 'it lists none'}) is under "
-            f"{root}; put them beside the file, in images/, or in a folder named after the split."
+            f"{listing(roots.values()) if roots else root}; name their folder with the source's "
+            "`images`."
         )
-    numbers: dict[str, int | None] = {}
     named: dict[str, str] = {}
+    ids, present = [], []
     with _entries_of(images, "images", file) as each:
-        for name, entry in zip(names, each, strict=True):
+        for name, found, entry in zip(names, finder.images(names, folders), each, strict=True):
             id = _key(entry["id"])
             if named.setdefault(id, name) != name:
                 raise ValueError(f"its id {id} is also that of {named[id]}")
-            if found := finder.image(name, folder):
+            if found:
                 height, width = float(entry.get("height") or 0), float(entry.get("width") or 0)
-                numbers[id] = packer.add_image(found, str(file), height, width)
+                ids.append(id)
+                present.append((found, str(file), height, width))
             else:
-                numbers[id] = None
                 packer.notes.append(Note(ABSENT_IMAGE, str(file), detail=name))
-    return numbers
+    return dict.fromkeys(named) | dict(zip(ids, packer.add_images(present), strict=True))
 
 
 @contextmanager

@@ -4,9 +4,8 @@ import base64
 import json
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
-from itertools import islice
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
@@ -16,14 +15,17 @@ from numpy.typing import NDArray
 from feedline.errors import FeedlineError
 from feedline.media.image import loaded, parse_header, require_sane_size
 from feedline.media.outline import Outline, box_ring, ring, runs_of
-from feedline.sources.files.listing import IMAGE_SUFFIXES, glance, split_in, walk
-from feedline.sources.files.text import read_text, sample
+from feedline.sources.files.finder import spread
+from feedline.sources.files.listing import Roots, files_like, scanned
+from feedline.sources.files.split_files import split_lists
+from feedline.sources.files.text import both_ends, read_text, sample
 from feedline.sources.indexing.index import Watch, stored_index
-from feedline.sources.indexing.packed import PackedLayout, class_name, class_order
-from feedline.sources.layouts.boxes import voc
+from feedline.sources.indexing.packed import PackedLayout, address_of, class_name, class_order
+from feedline.sources.layouts.boxes import per_image
 from feedline.sources.layouts.boxes.layout import BoxLayout
 from feedline.sources.layouts.boxes.packer import LABELS_WITHOUT_IMAGE, BoxPacker
 from feedline.sources.source import Note
+from feedline.storage.concurrency import concurrently
 from feedline.storage.index import Index
 
 IGNORED = "__ignore__"  #: LabelMe's name for a region that has no class
@@ -39,40 +41,43 @@ class LabelMeFiles(PackedLayout):
     format = "labelme"
     looks_like = "images with a LabelMe .json file each"
     packer: ClassVar[type[BoxPacker]] = BoxPacker
+    options = ("images",)
 
-    def __init__(self, path: Path, split: str | None) -> None:
-        follows = split not in (None, "train") and "train" in self.splits(path)
-        known = type(self)(path, "train").classes if follows else []
-        arguments = (path, split, voc.split_lists(path).get(split or ""), known)
+    def __init__(self, path: Path, split: str | None, images: Roots | None = None) -> None:
+        first = per_image.numbering_split(split, self.splits(path), images)
+        known = type(self)(path, first).classes if first else []
+        arguments = (path, images, split, split_lists(path).get(split or ""), known)
         scan = partial(_scan, self.packer, *arguments)
         self._attach(stored_index(("labelme", self.kind, *arguments), scan))
 
     @classmethod
     def recognises(cls, path: Path) -> bool:
-        return any(_some_files(path))
+        return bool(cls.label_files(path))
+
+    @classmethod
+    def label_files(cls, path: Path) -> Sequence[Path]:
+        return files_like(path, ".json", _is_labelme)
 
     @classmethod
     def is_evident(cls, path: Path) -> bool:
         """Folders that are named after the shapes in them are class folders."""
-        files = [path / file for file in _some_files(path)]
-        named = all(f'"{file.parent.name}"' in sample(file) for file in files)
-        return not (named and len({file.parent.name for file in files}) > 1)
+        files = spread(cls.label_files(path))
+        if len({file.parent.name for file in files}) < 2:
+            return True
+        return not all(concurrently(lambda file: f'"{file.parent.name}"' in sample(file), files))
 
     @classmethod
     def splits(cls, path: Path) -> list[str]:
-        return list(voc.split_lists(path)) or voc.folder_splits(path, ".json")
+        return list(split_lists(path)) or per_image.folder_splits(path, ".json")
 
 
 class LabelMe(BoxLayout, LabelMeFiles):
     pass
 
 
-def _some_files(path: Path) -> Iterator[str]:
-    files = list(islice(glance(path, (".json",)), 5000))
-    for file in files[:: len(files) // 50 + 1]:
-        ends = sample(path / file) + sample(path / file, end=True)
-        if _SHAPES.search(ends) and _IMAGE.search(ends):
-            yield file
+def _is_labelme(file: Path) -> bool:
+    ends = both_ends(file)
+    return bool(_SHAPES.search(ends) and (_IMAGE.search(ends) or '"shape_type"' in ends))
 
 
 class _Annotation(NamedTuple):
@@ -99,48 +104,47 @@ def _read(file: str) -> _Annotation | None:
 def _scan(
     make: type[BoxPacker],
     root: Path,
+    images: Roots | None,
     split: str | None,
     list_file: Path | None,
     known: Sequence[str],
     watch: Watch,
 ) -> Index:
-    packer = make(root, watch)
-    files = sorted(walk(root, (".json", *IMAGE_SUFFIXES), watch))
-    texts = [file for file in files if file.lower().endswith(".json")]
-    images = [file for file in files if not file.lower().endswith(".json")]
-    if list_file:
-        watch(list_file)
-        texts, images = voc.listed(list_file, texts, images, packer.notes)
-    elif split:
-        texts = [file for file in texts if split_in(file.rpartition("/")[0]) == split]
-        images = [file for file in images if split_in(file.rpartition("/")[0]) in (split, None)]
-    annotations = {}
-    for text in texts:
+    def read(text: str) -> _Annotation | None:
         watch(file := os.path.join(root, text))
-        if (annotation := _read(file)) is not None:
-            annotations[text] = annotation
-    image_of = voc.match({text: each.filename for text, each in annotations.items()}, images)
+        return _read(file)
+
+    packer = make(top := images or root, watch)
+    files = per_image.files_of_split(root, images, ".json", split, list_file, packer.notes, watch)
+    found = zip(files.labels, scanned("Reading labels", read, files.labels), strict=True)
+    annotations = {text: each for text, each in found if each is not None}
+    image_of = per_image.match({t: each.filename for t, each in annotations.items()}, files.images)
     for text in annotations.keys() - image_of.keys():
         packer.notes.append(Note(LABELS_WITHOUT_IMAGE, os.path.join(root, text)))
     # LabelMe writes a file only once an image has been worked on.
-    for image in voc.unlabelled(images, image_of.values(), annotations):
-        packer.notes.append(Note("images without a label file left out", os.path.join(root, image)))
+    for image in per_image.unlabelled(files.own, image_of.values(), annotations):
+        packer.notes.append(Note("images without a label file left out", address_of(top, image)))
 
     objects = {}
     for text in sorted(image_of):
         objects[text] = _objects(os.path.join(root, text), annotations[text], packer)
-    names = {name for each in objects.values() for name, _, _ in each}
+    names = {name for each in objects.values() for name, *_ in each}
     classes = class_order(names if packer.wants_outlines else names - {IGNORED}, known)
     labels = {name: label for label, name in enumerate(classes)}
-    for text, each in objects.items():
-        file, (_, height, width, _) = os.path.join(root, text), annotations[text]
-        number = packer.add_image(os.path.join(root, image_of[text]), file, height, width)
-        for name, corners, outline in each:
+    numbers = packer.add_images(
+        [
+            (address_of(top, image_of[text]), os.path.join(root, text), *annotations[text][1:3])
+            for text in objects
+        ]
+    )
+    for number, (text, each) in zip(numbers, objects.items(), strict=True):
+        file = os.path.join(root, text)
+        for name, corners, outline, ignore in each:
             if name not in labels:
                 packer.notes.append(Note("regions to ignore left out", file))
                 continue
             try:
-                packer.add_box(number, labels[name], corners, outline=outline)
+                packer.add_box(number, labels[name], corners, ignore=ignore, outline=outline)
             except ValueError as error:
                 raise FeedlineError(f'{file}: a shape "{name}" cannot be used: {error}.') from None
     return packer.pack(classes, list_file or (f"{root} ({split})" if split else root))
@@ -148,8 +152,11 @@ def _scan(
 
 def _objects(
     file: str, annotation: _Annotation, packer: BoxPacker
-) -> list[tuple[str, Any, Outline]]:
-    """Each one's class, box and outline. Shapes with one label and `group_id` are one object."""
+) -> list[tuple[str, Any, Outline, bool]]:
+    """Each one's class, box, outline, and whether it is `difficult`.
+
+    Shapes with one label and `group_id` are one object.
+    """
     groups: dict[Any, list[tuple[NDArray[np.float64], NDArray[np.bool_] | None]]] = {}
     for at, shape in enumerate(annotation.shapes):
         try:
@@ -164,20 +171,19 @@ def _objects(
             if kind == "mask" and packer.wants_outlines:
                 pixels = _pasted(shape["mask"], points[0], annotation, file)
             group = shape.get("group_id")
-            groups.setdefault((name, at if group is None else str(group)), []).append(
-                (points, pixels)
-            )
+            key = (name, at if group is None else str(group), shape.get("difficult") is True)
+            groups.setdefault(key, []).append((points, pixels))
         except KeyError as error:
             raise FeedlineError(f'{file}: shapes[{at}] has no "{error.args[0]}".') from None
         except (ValueError, TypeError, OverflowError) as error:
             raise FeedlineError(f"{file}: shapes[{at}] cannot be used: {error}.") from None
     objects = []
-    for (name, _), parts in groups.items():
+    for (name, _, difficult), parts in groups.items():
         points = np.concatenate([points for points, _ in parts])
         outline = Outline([points for points, pixels in parts if pixels is None])
         if drawn := [pixels for _, pixels in parts if pixels is not None]:
             outline = outline._replace(runs=runs_of(np.logical_or.reduce(drawn)))
-        objects.append((name, (*points.min(0), *points.max(0)), outline))
+        objects.append((name, (*points.min(0), *points.max(0)), outline, difficult))
     return objects
 
 

@@ -57,6 +57,12 @@ class BoxLayout(PackedLayout):
             np.where(areas > 0, areas, (boxes[:, 2:] - boxes[:, :2]).prod(1, dtype=np.float64)),
         )
 
+    @property
+    def has_fractions(self) -> bool:
+        """Whether boxes that should be in pixels all lie within the first one or two."""
+        is_small = self._index["boxes"].max() <= 2 and self._index["sizes"].min() > 2
+        return not self.relative and bool(is_small)
+
     def labels_in_use(self) -> Iterable[int]:
         return np.unique(self._index["labels"])
 

@@ -1,6 +1,7 @@
 """Collecting a dataset's boxes, cleaning them by one set of rules, and packing them."""
 
 import contextlib
+import math
 from array import array
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 from feedline.errors import BadRecordError, FeedlineError
 from feedline.media.image import MAX_PIXELS, read_header
 from feedline.media.outline import Outline
+from feedline.sources.files.listing import Roots, scanned
 from feedline.sources.indexing.index import Watch
 from feedline.sources.indexing.packed import pack, record_id
 from feedline.sources.source import Note
@@ -25,6 +27,21 @@ LABELS_WITHOUT_IMAGE = "label files without an image left out"
 _IMAGE, _IGNORE, _LABEL, _CORNERS, _AREA, _LINE = 0, 1, 2, slice(3, 7), 7, 8
 
 
+def turned(corners: Corners, degrees: float) -> Corners:
+    """The box around one that is turned about its centre."""
+    if not degrees % 180:
+        return corners
+    left, top, right, bottom = corners
+    cos, sin = abs(math.cos(math.radians(degrees))), abs(math.sin(math.radians(degrees)))
+    x, y, width, height = (left + right) / 2, (top + bottom) / 2, right - left, bottom - top
+    across, down = (width * cos + height * sin) / 2, (width * sin + height * cos) / 2
+    return x - across, y - down, x + across, y + down
+
+
+def _is_size(height: float, width: float) -> bool:
+    return 1 <= height <= MAX_PIXELS and 1 <= width <= MAX_PIXELS
+
+
 class BoxPacker:
     """`line_of(origin, line)` serves a reader that finds a box's true line only for a note."""
 
@@ -32,7 +49,10 @@ class BoxPacker:
     wants_outlines: ClassVar[bool] = False
 
     def __init__(
-        self, root: Path, watch: Watch, line_of: Callable[[str, int], int] = lambda _, line: line
+        self,
+        root: Path | Roots,
+        watch: Watch,
+        line_of: Callable[[str, int], int] = lambda _, line: line,
     ) -> None:
         self.notes: list[Note] = []
         self._root, self._watch, self._line_of = root, watch, line_of
@@ -49,14 +69,23 @@ class BoxPacker:
         if file in self._numbers:
             self.notes.append(Note("images named twice taken once", origin, detail=file))
             return self._numbers[file]
-        if not (1 <= height <= MAX_PIXELS and 1 <= width <= MAX_PIXELS):
-            height = width = MAX_PIXELS
-            self._watch(file)
-            with contextlib.suppress(BadRecordError):  # raised again when the record is fetched
-                height, width = read_header(file).size
+        if not _is_size(height, width):
+            height, width = self._own_size(file)
         self._sizes.append((round(height), round(width)))
         self._origins.append(origin)
         return self._numbers.setdefault(file, len(self._numbers))
+
+    def add_images(self, images: Sequence[tuple[str, str, float, float]]) -> list[int]:
+        """As `add_image` for each, with the headers that are needed read many at once."""
+        files = [file for file, _, height, width in images if not _is_size(height, width)]
+        sizes = dict(zip(files, scanned("Reading image sizes", self._own_size, files), strict=True))
+        return [self.add_image(f, origin, *sizes.get(f, (h, w))) for f, origin, h, w in images]
+
+    def _own_size(self, file: str) -> tuple[int, int]:
+        self._watch(file)
+        with contextlib.suppress(BadRecordError):  # raised again when the record is fetched
+            return read_header(file).size
+        return MAX_PIXELS, MAX_PIXELS
 
     def size_of(self, image: int) -> tuple[int, int]:
         """(height, width); both are `MAX_PIXELS` where nothing tells them."""
@@ -70,10 +99,12 @@ class BoxPacker:
         *,
         line: int = 0,
         ignore: bool = False,
+        crowd: bool = False,
         area: float = 0,
         outline: Outline | None = None,
     ) -> None:
-        self._rows.extend((image, ignore, label, *corners, area, line))
+        """A `crowd` is a region to `ignore` too, except in a mask, where it has its class."""
+        self._rows.extend((image, ignore or crowd, label, *corners, area, line))
 
     def pack(self, classes: Sequence[str], where: object) -> Index:
         """The index for `BoxLayout`. `where` names the data in an error."""

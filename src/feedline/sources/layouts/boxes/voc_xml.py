@@ -13,7 +13,7 @@ from xml.parsers import expat
 from feedline.errors import FeedlineError
 from feedline.sources.files.text import MAX_LABEL_BYTES, read_limited
 from feedline.sources.indexing.packed import class_name
-from feedline.sources.layouts.boxes.packer import Corners
+from feedline.sources.layouts.boxes.packer import Corners, turned
 
 #: Name, corners (from 0; all 0 without a box) and whether it is difficult. The garbage collector
 #: stops tracking a plain tuple, but would go through a million named ones again and again.
@@ -62,6 +62,13 @@ def read_annotation(file: str) -> Annotation | None:
         if (box := element.find("bndbox")) is not None:
             left, top = number(box, "xmin") - 1, number(box, "ymin") - 1
             corners = (left, top, number(box, "xmax"), number(box, "ymax"))
+            attributes = element.find("attributes")  # as CVAT writes them
+            for attribute in () if attributes is None else attributes:
+                if attribute.findtext("name") == "rotation":
+                    corners = turned(corners, number(attribute, "value", "0"))
+        elif (box := element.find("robndbox")) is not None:  # roLabelImg's, in radians
+            x, y, w, h, angle = (number(box, tag) for tag in ("cx", "cy", "w", "h", "angle"))
+            corners = turned((x - w / 2, y - h / 2, x + w / 2, y + h / 2), math.degrees(angle))
         difficult = element.findtext("difficult", "").strip().lower() in ("1", "1.0", "true", "yes")
         objects.append((name, corners, difficult))
     size = root.find("size")

@@ -2,34 +2,52 @@
 
 import os
 import re
+from collections.abc import Iterable, Sequence
+from functools import cache
+from itertools import compress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from feedline.errors import FeedlineError, listing
 from feedline.sources.files.finder import Finder
 from feedline.sources.files.listing import (
+    IMAGE_FOLDERS,
+    IMAGE_SUFFIXES,
     SPLITS,
     files_in,
+    glance,
+    has_images,
+    nested_splits,
     split_folders,
     split_name,
+    subfolders,
 )
-from feedline.sources.files.text import MAX_LABEL_BYTES, read_lines, sample
+from feedline.sources.files.memory import remembered
+from feedline.sources.files.split_files import lists_in
+from feedline.sources.files.text import MAX_LABEL_BYTES, read_limited, read_lines, read_text, sample
 from feedline.sources.indexing.index import Watch
 from feedline.sources.indexing.packed import class_name
+from feedline.storage.concurrency import concurrently
 from feedline.storage.path import StoragePath
-from feedline.system.yamlfile import read_yaml
+from feedline.system import yamlfile
 
 MAX_CLASSES = 100_000
 _CLASS_KEYS = re.compile(r"""^\{?["']?(names|nc)["']?\s*:""", re.MULTILINE)
+_SPLIT_KEYS = re.compile(r"""\b(names|nc|train(ing)?|val(id|idation)?|test)["']?\s*:""")
+ROW = re.compile(r"^[ \t]*\d+(\.0*)?([ \t,;]+[-+.\deE]+){4}", re.MULTILINE)
+_SETTING = re.compile(r"^\s*(train|valid|test|names)\s*=\s*(\S.*?)\s*$", re.MULTILINE)
+_NAMES = re.compile(r"(^|/)_?classes\.txt$|\.(names|labels)$", re.IGNORECASE)
+Places = list[tuple[str, str | None]]  #: each as written, and where that is, if anywhere
 
 
 class Config(NamedTuple):
     origin: Path  #: the YAML file, or the folder of a dataset without one
     bases: list[Path]  #: what paths are relative to; the first is the dataset's root
-    #: For each split, its folders and lists of images: as written, and where that is, if anywhere.
-    splits: dict[str, list[tuple[str, str | None]]]
+    splits: dict[str, Places]  #: folders, images and lists of images
     names: list[str] | None  #: None if only the label files can tell
     keypoints: bool = False  #: whether rows go on with points after their box
+    by_folder: bool = False  #: whether each split is the train/ or val/ folders all over the root
+    declares_names: bool = False  #: if not, each folder may have its own file of them
 
 
 def find_yaml(path: Path) -> list[Path]:
@@ -38,9 +56,15 @@ def find_yaml(path: Path) -> list[Path]:
         raise FeedlineError(f"{named} is not a file, or is a link to one that is missing.")
     files = [path] if path.is_file() else files_in(path, (".yaml", ".yml"))[:64]
     usual = [file for file in files if file.stem.lower() == "data"]
-    return usual or [file for file in files if _CLASS_KEYS.search(sample(file))]
+    keyed = [file for file in usual if _SPLIT_KEYS.search(sample(file))]
+    return keyed or [file for file in files if _CLASS_KEYS.search(sample(file))] or usual
 
 
+def read_yaml(file: Path) -> Any:
+    return yamlfile.parse_yaml(read_limited(file, yamlfile.MAX_BYTES), str(file))
+
+
+@remembered
 def read_config(path: Path) -> Config:
     files = [path] if path.is_file() else find_yaml(path)
     if len(files) > 1:
@@ -49,7 +73,7 @@ def read_config(path: Path) -> Config:
             "give the one you mean as the source's path."
         )
     if not files:
-        return Config(path, [path], _splits_by_name(path), _names_from_file(path))
+        return _darknet(path) or _by_name(Config(path, [path], {}, _names_from_file(path)))
     file, finder = files[0], Finder(Watch())
     content = read_yaml(file)
     if not isinstance(content, dict):
@@ -62,13 +86,23 @@ def read_config(path: Path) -> Config:
         for key, value in content.items()
         if split_name(str(key)) in SPLITS and value
     }
-    return Config(
-        file,
-        bases,
-        splits or _splits_by_name(bases[0]),
-        _names(content, file),
-        "kpt_shape" in content,
-    )
+    names, declares = _names(content, file), content.get("names") is not None
+    config = Config(file, bases, splits, names, "kpt_shape" in content, declares_names=declares)
+    return config if splits else _by_name(config)
+
+
+def _darknet(root: Path) -> Config | None:
+    """What a Darknet .data file adds to the names of the files: that test.txt validates, say."""
+    files = [file for file in files_in(root, (".data",))[:8] if _SETTING.search(sample(file))]
+    if len(files) != 1:
+        return None
+    finder, settings = Finder(Watch()), _SETTING.findall(read_text(files[0], MAX_LABEL_BYTES))
+    found = {key: at for key, written in settings if (at := finder.find(written, [root]))}
+    names = read_names(file) if (file := found.pop("names", None)) else _names_from_file(root)
+    config = _by_name(Config(root, [root], {}, names, declares_names=bool(file)))
+    lists = {k: at for k, at in found.items() if k == "train" or at != found.get("train")}
+    splits: dict[str, Places] = {split_name(key): [(at, at)] for key, at in lists.items()}
+    return config if config.by_folder else config._replace(splits=splits | config.splits)
 
 
 def _paths(value: Any) -> list[str]:
@@ -81,14 +115,18 @@ def _locate(written: str, bases: list[Path], finder: Finder) -> str | None:
     return finder.find(written, bases)
 
 
-def _splits_by_name(root: Path) -> dict[str, list[tuple[str, str | None]]]:
-    lists = {split_name(file.stem): file for file in files_in(root, (".txt",))}
-    found = (
-        split_folders(root)
-        or split_folders(root / "images")
-        or {split: file for split, file in lists.items() if split in SPLITS}
-    )
-    return {split: [(place.name, str(place))] for split, place in found.items()}
+def _by_name(config: Config) -> Config:
+    """With the splits that the names of folders or lists tell."""
+    root = config.bases[0]
+    tops = [root, *(folder for folder in subfolders(root) if folder.name.lower() in IMAGE_FOLDERS)]
+    if found := next((top for top in tops if split_folders(top)), None):
+        places = split_folders(found, has_images)
+    else:
+        lists = {s: f for s, f in lists_in(root, root).items() if not ROW.search(sample(f))}
+        places = lists or next(filter(None, (split_folders(t, has_images) for t in tops)), {})
+    if not places and (nested := nested_splits(root, IMAGE_SUFFIXES)):
+        return config._replace(splits={s: [(".", str(root))] for s in nested}, by_folder=True)
+    return config._replace(splits={s: [(at.name, str(at))] for s, at in places.items()})
 
 
 def _names(content: dict[Any, Any], file: Path) -> list[str] | None:
@@ -115,9 +153,45 @@ def _names(content: dict[Any, Any], file: Path) -> list[str] | None:
 
 
 def _names_from_file(root: Path) -> list[str] | None:
-    """The lines of classes.txt, which labelling tools leave wherever they write labels."""
-    patterns = ("classes.txt", "*.names", "*/classes.txt", "[lL]abels/*/classes.txt")
-    for pattern in (*patterns, "*/[lL]abels/classes.txt"):
-        for file in sorted(f for f in root.glob(pattern) if not f.name.startswith(".")):
-            return [class_name(line) for _, line in read_lines(file, MAX_LABEL_BYTES)]
-    return None
+    return next(map(read_names, names_files(root).values()), None)
+
+
+@remembered
+def names_files(root: Path) -> dict[Path, Path]:
+    """The files of class names that labelling tools leave, by their folder, from the top down."""
+    files = list(glance(root, (".txt", ".names", ".labels")))
+    # A glance has only some of the text files of a large folder.
+    usual = list({(root / file).with_name("classes.txt") for file in files})
+    found = set(compress(usual, concurrently(lambda file: file.is_file(), usual)))
+    found |= {root / file for file in files if _NAMES.search(file)}
+    by_folder: dict[Path, Path] = {}
+    for file in sorted(found, key=lambda file: (len(file.parts), file.suffix != ".txt", file)):
+        by_folder.setdefault(file.parent, file)
+    return by_folder
+
+
+def read_names(file: str | Path) -> list[str]:
+    return [class_name(line) for _, line in read_lines(file, MAX_LABEL_BYTES)]
+
+
+def names_by_folder(
+    config: Config, folders: Iterable[Sequence[Path]], watch: Watch
+) -> list[list[str] | None]:
+    """For each label folder and its images' folder: the names in the nearest file above them."""
+    root, files = config.bases[0], names_files(config.bases[0])
+    read = cache(read_names)
+
+    def nearest(starts: Sequence[Path]) -> list[str] | None:
+        above = {f for start in starts for f in (start, *start.parents) if f.is_relative_to(root)}
+        for folder in sorted(above, key=lambda f: (-len(f.parts), f not in starts[:1], f)):
+            watch(file := files.get(folder, folder / "classes.txt"))
+            if file.is_file():
+                return read(file)
+        if len({tuple(read(file)) for file in files.values()}) > 1:
+            raise FeedlineError(
+                f"{starts[0]} has no file of class names, and those of other folders differ "
+                f"({listing(files.values(), 3)}); copy the right one into it."
+            )
+        return config.names
+
+    return [config.names if config.declares_names else nearest(each) for each in folders]

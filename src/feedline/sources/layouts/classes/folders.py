@@ -1,24 +1,44 @@
-"""One folder per class, with or without a folder per split above them."""
+"""One folder per class, with or without a folder per split above or below them."""
 
 import os
+import re
+from collections.abc import Collection, Iterator, Sequence
 from functools import partial
+from itertools import compress, islice
 from pathlib import Path
 
-from feedline.errors import FeedlineError
+from feedline.errors import FeedlineError, listing
 from feedline.sources.files.listing import (
     IMAGE_FOLDERS,
     IMAGE_SUFFIXES,
+    OTHER_SPLITS,
+    PLAIN_WORDS,
+    SIDE_FOLDERS,
+    about_images,
     clean_name,
+    files_in,
+    glance,
+    has_images,
+    nested_split_of,
+    nested_splits,
+    scanned,
     split_folders,
+    split_in,
     subfolders,
     walk,
+    words,
 )
+from feedline.sources.files.memory import remembered
+from feedline.sources.files.split_files import bare_name
+from feedline.sources.files.text import MAX_TABLE_BYTES, read_lines, sample
 from feedline.sources.indexing.index import Watch, stored_index
 from feedline.sources.indexing.packed import LabelLayout, pack_labels
 from feedline.sources.source import Note
 from feedline.storage.index import Index
 
 _MASK_FOLDERS = {"masks", "annotations", "labels"}
+_UNSORTED = {*PLAIN_WORDS, "unknown", "unlabeled", "unlabelled", "all"}
+_CELLS = re.compile(r'[\s,;"]+')
 
 
 class ClassFolders(LabelLayout):
@@ -26,54 +46,200 @@ class ClassFolders(LabelLayout):
     looks_like = "a folder of images per class, with or without train/ and val/ above them"
 
     def __init__(self, path: Path, split: str | None) -> None:
-        self._attach(stored_index(("folders", path, split), partial(_scan, path, split)))
+        arguments = (path, split, _top(path, split), _key_file(path, split))
+        self._attach(stored_index(("folders", *arguments), partial(_scan, *arguments)))
 
     @classmethod
     def recognises(cls, path: Path) -> bool:
-        return any(map(_holds_classes, _splits(path).values() or [path]))
+        return any(_holds_classes(_top(path, split)) for split in [*_splits(path)] or [None])
+
+    @classmethod
+    def root_among(cls, levels: Sequence[Path]) -> Path:
+        return max(levels, key=lambda at: (len(_splits(at)), cls.has_several(at)))
 
     @classmethod
     def splits(cls, path: Path) -> list[str]:
-        return list(_splits(path))
+        return list(_splits(path)) or _splits_in_classes(path)
+
+    @classmethod
+    def has_labels(cls, path: Path, split: str) -> bool:
+        return not _is_unsorted(path, split) or bool(_key_file(path, split))
+
+    @classmethod
+    def has_several(cls, path: Path) -> bool:
+        """Whether it has two classes or more."""
+        return len(_first_two(_top(path, _main_split(path)))) > 1
+
+    @classmethod
+    def doubt(cls, path: Path) -> str | None:
+        """Why one of the folders that it would take for classes may be something else."""
+        top = _top(path, _main_split(path))
+        folders = subfolders(top)
+        names = {folder.name for folder in folders}
+        odd = [f for f in folders if _is_odd_class(f.name) and has_images(f)]
+        if odd and len(odd) < len(names) - 1:
+            return f"{odd[0]} lies among class folders, but is not called like a class"
+        for folder in folders[:32]:
+            inner = {each.name for each in subfolders(folder)}
+            if len(inner & names) > 1:
+                return f"{folder} lies among class folders, but holds those classes again"
+            if inner and _is_plain(folder.name, OTHER_SPLITS) and len(_first_two(folder)) > 1:
+                return f"{folder} holds class folders itself"
+        return None
+
+    @classmethod
+    def inner_datasets(cls, path: Path) -> list[Path]:
+        """Its would-be classes that have splits of their own."""
+        if cls.splits(path) or not nested_splits(path, IMAGE_SUFFIXES):
+            return []
+        return [folder for folder in subfolders(path)[:32] if nested_splits(folder, IMAGE_SUFFIXES)]
 
 
+@remembered
 def _splits(path: Path) -> dict[str, Path]:
     """Beside bus/ and car/, a train/ that holds no folders is a class."""
-    splits = split_folders(path)
-    is_nested = any(_has_images(f) for split in splits.values() for f in subfolders(split))
-    others = (folder for folder in subfolders(path) if folder not in splits.values())
-    return splits if is_nested or not any(map(_has_images, others)) else {}
+    splits = split_folders(path, has_images)
+    if not splits or any(_first_two(split) for split in splits.values()):
+        return splits
+    others = (folder for folder in _class_folders(path) if not split_in(folder.name))
+    return {} if any(others) else splits
+
+
+@remembered
+def _splits_in_classes(path: Path) -> list[str]:
+    """Those of cat/train/ and cat/val/."""
+    trains = [split_folders(folder).get("train") for folder in _first_two(path)]
+    is_so = len(trains) > 1 and all(train and len(_first_two(train)) < 2 for train in trains)
+    return nested_splits(path, IMAGE_SUFFIXES) if is_so else []
+
+
+def _main_split(path: Path) -> str | None:
+    splits = _splits(path)
+    return next((split for split in ("train", "trainval", *splits) if split in splits), None)
+
+
+@remembered
+def _top(path: Path, split: str | None) -> Path:
+    """The folder that the split's classes are in, which may be seg_train/seg_train/."""
+    if not (folder := _splits(path).get(split or "")):
+        return path
+    known = set() if split == _main_split(path) else _class_names(path)
+    while len(inner := _first_two(folder)) == 1 and inner[0].name not in {*known, "JPEGImages"}:
+        below = _first_two(inner[0])
+        if not below or not (below[1:] or split_in(inner[0].name) or below[0].name in known):
+            break
+        folder = inner[0]
+    return folder
+
+
+def _class_names(path: Path) -> set[str]:
+    return {folder.name for folder in subfolders(_top(path, _main_split(path)))}
+
+
+def _class_folders(top: Path) -> Iterator[Path]:
+    return filter(has_images, subfolders(top))
+
+
+def _first_two(top: Path) -> list[Path]:
+    return list(islice(_class_folders(top), 2))
 
 
 def _holds_classes(top: Path) -> bool:
     """An images/ is not a class if it is alone or beside masks/: its labels are somewhere else."""
-    names = {folder: folder.name.lower() for folder in subfolders(top)}
-    if IMAGE_FOLDERS.intersection(names.values()) and _MASK_FOLDERS.intersection(names.values()):
+    names = {folder.name.lower() for folder in subfolders(top)}
+    if IMAGE_FOLDERS & names and _MASK_FOLDERS & names:
         return False
-    return any(name not in IMAGE_FOLDERS and _has_images(f) for f, name in names.items())
+    if len(lone := _first_two(top)) == 1:  # a wrapper around images/ or splits is no class either
+        places = {p for file in glance(lone[0], IMAGE_SUFFIXES) for p in file.split("/")[:-1]}
+        if any(_is_about_images(place) or split_in(place) for place in places):
+            return False
+    return any(not _is_about_images(folder.name) for folder in _class_folders(top))
 
 
-def _has_images(folder: Path, watch: Watch | None = None) -> bool:
-    return any(walk(folder, IMAGE_SUFFIXES, watch))
+def _is_plain(name: str, more: Collection[str] = ()) -> bool:
+    """Whether it has words, and none that could name a class."""
+    return bool(found := words(name)) and all(w in PLAIN_WORDS or w in more for w in found)
 
 
-def _scan(path: Path, split: str | None, watch: Watch) -> Index:
+def _is_about_images(name: str) -> bool:
+    """As image_2 and images_part_1 are, unlike cat_images."""
+    return name.lower() in IMAGE_FOLDERS or (about_images(name) and _is_plain(name))
+
+
+def _is_odd_class(name: str) -> bool:
+    """There are trains, and valid tickets."""
+    is_split = _is_plain(name, ("test", "testing", "val", "validation")) and split_in(name)
+    return bool(is_split) or name.lower() in SIDE_FOLDERS
+
+
+def _is_unsorted(path: Path, split: str | None) -> bool:
+    """Whether the split's images lie in no folder, or in one such as images/ or test/."""
+    if split not in _splits(path):
+        return False
+    found = _first_two(_top(path, split))
+    if len(found) != 1 or found[0].name in _class_names(path):
+        return not found
+    return bool(split_in(found[0].name)) or _is_plain(found[0].name, _UNSORTED)
+
+
+@remembered
+def _key_file(path: Path, split: str | None) -> Path | None:
+    """For an unsorted split, a file whose lines each begin with an image and a training class."""
+    if not split or not _is_unsorted(path, split):
+        return None
+    folder, known = _splits(path)[split], _class_names(path)
+    files = files_in(folder, (".txt", ".csv", ".tsv"))[:8]
+    files += [f for f in files_in(path, (".txt", ".csv", ".tsv")) if split_in(f.stem) == split]
+    for file in files:
+        rows = [_cells(line) for line in sample(file).splitlines()[:4]]
+        if "submission" not in file.name.lower() and any(row[1] in known for row in rows):
+            return file
+    return None
+
+
+def _cells(line: str) -> list[str]:
+    return [*_CELLS.split(line.strip(' \t"'), 2), ""]
+
+
+def _scan(path: Path, split: str | None, top: Path, key: Path | None, watch: Watch) -> Index:
+    def holds_images(folder: Path) -> bool:
+        return any(walk(folder, IMAGE_SUFFIXES, watch))
+
     watch(path)
-    splits = _splits(path)
-    folder = splits[split] if split else path
     class_of, notes, known = {}, [], []
-    for file in walk(folder, IMAGE_SUFFIXES, watch):
+    is_below, is_unsorted = split and split not in _splits(path), _is_unsorted(path, split)
+    keyed = _read_key(key, _class_names(path), watch) if key else {}
+    for file in walk(top, IMAGE_SUFFIXES, watch):
+        if is_below and nested_split_of(file.partition("/")[2]) not in (split, None):
+            continue
         name, inside, _ = file.partition("/")
-        if inside:
-            class_of[os.path.join(folder, file)] = clean_name(name)
+        if is_below and not nested_split_of(file.partition("/")[2]):
+            if split == "train":
+                notes.append(Note("images outside any split left out", str(top / file)))
+        elif name := keyed.get(bare_name(file), "") if is_unsorted else inside and name:
+            class_of[os.path.join(top, file)] = clean_name(name)
         else:
-            notes.append(Note("images outside any class folder left out", str(folder / file)))
+            kind = "images without a class" if key else "images outside any class folder"
+            notes.append(Note(f"{kind} left out", str(top / file)))
     if not class_of:
         cure = " Sort its images into them, or set `val: []` and a `holdout`."
         raise FeedlineError(
-            f"{folder} has no class folders with images in them.{cure if split == 'val' else ''}"
+            f"{top} has no class folders with images in them.{cure if split == 'val' else ''}"
         )
-    if split not in (None, "train") and "train" in splits:
-        watch(splits["train"])
-        known = [clean_name(f.name) for f in subfolders(splits["train"]) if _has_images(f, watch)]
+    if is_below or (split not in (None, "train") and "train" in _splits(path)):
+        watch(train := _top(path, "train"))
+        folders = subfolders(train)
+        held = compress(folders, scanned("Listing classes", holds_images, folders))
+        known = [clean_name(folder.name) for folder in held]
     return pack_labels(path, class_of, known, notes)
+
+
+def _read_key(file: Path, known: set[str], watch: Watch) -> dict[str, str]:
+    watch(file)
+    class_of: dict[str, str] = {}
+    for line, text in read_lines(file, MAX_TABLE_BYTES):
+        image, name, *_ = _cells(text)
+        if name in known and class_of.setdefault(bare_name(image), name) != name:
+            classes = listing([class_of[bare_name(image)], name])
+            raise FeedlineError(f"{file}, line {line}: {image} has two classes ({classes}).")
+    return class_of

@@ -15,7 +15,17 @@ from feedline.errors import BadRecordError, FeedlineError
 from feedline.media.class_mask import IGNORE, ClassMap, MaskFile, mask_orientation
 from feedline.media.image import read_header
 from feedline.sources.files.finder import spread
-from feedline.sources.files.listing import SPLITS, about_images, glance, split_in, subfolders
+from feedline.sources.files.listing import (
+    SPLITS,
+    Roots,
+    about_images,
+    glance,
+    has_images,
+    scanned,
+    split_in,
+    subfolders,
+)
+from feedline.sources.files.split_files import bare_name, split_lists
 from feedline.sources.files.text import MAX_TABLE_BYTES, read_lines
 from feedline.sources.indexing.index import Watch, stored_index
 from feedline.sources.indexing.packed import PackedLayout, pack, record_id
@@ -34,11 +44,10 @@ from feedline.sources.layouts.masks.survey import Survey, survey
 from feedline.sources.layouts.videos.sequences import VIDEO_SUFFIXES
 from feedline.sources.record import Record
 from feedline.sources.source import Note
+from feedline.storage.concurrency import concurrently
 from feedline.storage.index import Index
-from feedline.storage.path import StoragePath, absolute
+from feedline.storage.path import StoragePath
 from feedline.system.yamlfile import dump_yaml
-
-Folder = str | os.PathLike[str] | None
 
 
 class MaskFiles(PackedLayout):
@@ -51,8 +60,8 @@ class MaskFiles(PackedLayout):
         self,
         path: Path,
         split: str | None,
-        images: Folder = None,
-        masks: Folder = None,
+        images: Roots | None = None,
+        masks: Path | None = None,
         classes: Any = None,
     ) -> None:
         pairs = self._pairs(path, images, masks)
@@ -99,18 +108,32 @@ class MaskFiles(PackedLayout):
         return [np.array([(len(values), 0), *sorted(values), *sorted(colours)], np.int64)]
 
     @classmethod
-    def _pairs(cls, path: Path, images: Folder = None, masks: Folder = None) -> "_Pairs":
-        return _Pairs(
-            path, absolute(images) if images else None, absolute(masks) if masks else None
-        )
+    def _pairs(cls, path: Path, images: Roots | None = None, masks: Path | None = None) -> "_Pairs":
+        if images and "" not in images:
+            raise FeedlineError(
+                "With mask files, `images` names one folder; give each folder a source of its own."
+            )
+        return _Pairs(path, images[""] if images else None, masks)
 
     @classmethod
     def recognises(cls, path: Path) -> bool:
-        if not hints_at_masks(path):
-            return False
-        found = pairing(path)
-        pairs = zip(found.strings("images"), found.strings("masks"), strict=True)
-        return bool(found.facts["doubt"]) or any(map(all, pairs))
+        return hints_at_masks(path) and _has_pairs(pairing(path))
+
+    @classmethod
+    def recognises_with(cls, path: Path, options: Mapping[str, Any]) -> bool:
+        if "masks" in options and "images" in options:
+            return True
+        if "images" not in options:
+            return cls.recognises(path)
+        folder = options["images"].get("")
+        return bool(folder and has_images(path) and _has_pairs(pairing(path, folder)))
+
+    @classmethod
+    def root_among(cls, levels: Sequence[Path]) -> Path:
+        """Folders may be called like masks, as a wrapper segmentation/ is, and hide the pairs."""
+        if not levels[1:]:
+            return levels[0]
+        return super().root_among([each for each in levels if cls.is_evident(each)] or levels)
 
     @classmethod
     def is_evident(cls, path: Path) -> bool:
@@ -146,11 +169,14 @@ class VocMasks(MaskFiles):
     looks_like = "Pascal VOC's JPEGImages/ and SegmentationClass/"
 
     @classmethod
-    def _pairs(cls, path: Path, images: Folder = None, masks: Folder = None) -> "_Pairs":
+    def _pairs(cls, path: Path, images: Roots | None = None, masks: Path | None = None) -> "_Pairs":
         root = voc.dataset_folder(path)
-        return super()._pairs(
-            root, images or root / "JPEGImages", masks or root / "SegmentationClass"
-        )
+        images = images or {"": root / "JPEGImages"}
+        return super()._pairs(root, images, masks or root / "SegmentationClass")
+
+    @classmethod
+    def recognises_with(cls, path: Path, options: Mapping[str, Any]) -> bool:
+        return cls.recognises(path)
 
     @classmethod
     def recognises(cls, path: Path) -> bool:
@@ -167,7 +193,7 @@ class _Pairs:
 
     def __init__(self, root: Path, images: Path | None, masks: Path | None) -> None:
         self.root, self._folders = root, (images, masks)
-        self._lists = voc.split_lists(root, "ImageSets/Segmentation", "splits")
+        self._lists = split_lists(root, "ImageSets/Segmentation", "splits")
         found = pairing(root, images, masks)
         self._surveys: dict[str | None, Index] = {}
         self._doubt = found.facts["doubt"]
@@ -182,7 +208,8 @@ class _Pairs:
         ]
 
     def _split_of(self, folder: str) -> str | None:
-        return split_in(os.path.relpath(folder, self.root))
+        split = split_in(os.path.relpath(folder, self.root))
+        return split if split in SPLITS else None
 
     def index(self, split: str | None) -> Index:
         identity = ("masks", self.root, *self._folders, split, self._lists.get(split or ""))
@@ -201,8 +228,7 @@ class _Pairs:
 
     def _survey(self, split: str | None, watch: Watch) -> Index:
         masks = [mask for image, mask in self._of_split(split, watch, []) if image and mask]
-        for mask in masks:
-            watch(mask)
+        list(scanned("Finding masks", watch, masks))
         return Index(survey(masks).facts())
 
     def names(self, index: Index) -> tuple[Path | None, list[Name]]:
@@ -216,8 +242,7 @@ class _Pairs:
     ) -> list[tuple[str, str]]:
         if self._doubt:
             raise FeedlineError(self._doubt)
-        for folder in self._watched:
-            watch(folder)
+        list(concurrently(watch, self._watched))
         pairs = list(zip(*self._files, strict=True))
         if split in self._lists:
             watch(file := self._lists[split or ""])
@@ -235,14 +260,16 @@ class _Pairs:
 
     def _scan(self, split: str | None, watch: Watch) -> Index:
         notes: list[Note] = []
-        rows = []
-        for image, mask in self._of_split(split, watch, notes):
-            if not mask:
-                notes.append(Note("images without a mask left out", image))
-            elif not image:
-                notes.append(Note("masks without an image left out", mask))
-            elif orientation := _orientation(image, mask, watch, notes):
-                rows.append((record_id(self.root, image), image, mask, orientation))
+        pairs = self._of_split(split, watch, notes)
+        notes += [Note("images without a mask left out", image) for image, m in pairs if not m]
+        notes += [Note("masks without an image left out", mask) for i, mask in pairs if not i]
+        pairs = [pair for pair in pairs if all(pair)]
+        turns = scanned("Reading image sizes", lambda p: _orientation(*p, watch, notes), pairs)
+        rows = [
+            (record_id(self.root, image), image, mask, orientation)
+            for (image, mask), orientation in zip(pairs, turns, strict=True)
+            if orientation
+        ]
         if not rows:
             first = next((n for n in notes if n.detail), notes[0] if notes else None)
             why = (
@@ -263,6 +290,11 @@ class _Pairs:
         return pack(self.root, images, [], notes, **columns)
 
 
+def _has_pairs(found: Index) -> bool:
+    pairs = zip(found.strings("images"), found.strings("masks"), strict=True)
+    return bool(found.facts["doubt"]) or any(map(all, pairs))
+
+
 def _are_photos(found: Index) -> bool:
     """Classes called photo and label, or face and mask, may number their files alike."""
     both = zip(found.strings("images"), found.strings("masks"), strict=True)
@@ -281,11 +313,11 @@ def _listed(
     """The pairs that a list names. A line may have the image's folders, and its mask after it."""
     by_name: dict[str, list[tuple[str, str]]] = {}
     for pair in pairs:
-        by_name.setdefault(voc.bare_name(pair[0] or pair[1]), []).append(pair)
+        by_name.setdefault(bare_name(pair[0] or pair[1]), []).append(pair)
     chosen = {}
     for line, text in read_lines(file, MAX_TABLE_BYTES):
-        written = text if voc.bare_name(text) in by_name else text.split()[0]
-        found = by_name.get(voc.bare_name(written), [])
+        written = text if bare_name(text) in by_name else text.split()[0]
+        found = by_name.get(bare_name(written), [])
         if len(found) > 1:
             folder = "/" + written.replace("\\", "/").rpartition("/")[0].lstrip("./")
             found = [
@@ -293,7 +325,7 @@ def _listed(
             ]
             if len(found) != 1:
                 raise FeedlineError(
-                    f'{file}, line {line}: several images are called "{voc.bare_name(written)}"; '
+                    f'{file}, line {line}: several images are called "{bare_name(written)}"; '
                     f"write its path under {root}."
                 )
         if not found:

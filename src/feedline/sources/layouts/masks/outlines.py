@@ -53,6 +53,7 @@ class OutlinePacker(BoxPacker):
         *,
         line: int = 0,
         ignore: bool = False,
+        crowd: bool = False,
         area: float = 0,
         outline: Outline | None = None,
     ) -> None:
@@ -68,7 +69,7 @@ class OutlinePacker(BoxPacker):
         if any(abs(ring).max() > _REACH * max(height, width) for ring in rings):
             raise ValueError("its outline lies far outside the image")
         outline = Outline(rings, runs.astype(np.uint32))
-        self._shapes[image].append(Shape(label, ignore, outlined, outline))
+        self._shapes[image].append(Shape(-1 if ignore else label, crowd, outlined, outline))
 
     def pack(self, classes: Sequence[str], where: object) -> Index:
         """The index for `OutlineLayout`. Each of its lists of starts ends with the total."""
@@ -89,11 +90,12 @@ class OutlinePacker(BoxPacker):
                 "background. Join or remove some in the annotations."
             )
         numbers = {name: n for n, name in enumerate(own, 1)} | {labelme.IGNORED: IGNORE}
+        values = [*(numbers.get(name, 0) for name in classes), IGNORE]  # the last is label -1's
         rings = [ring for shape in shapes for ring in shape.outline.rings]
         columns: dict[str, Any] = {
             "sizes": np.array([self._sizes[image] for image in images], np.int32),
             "starts": _starts(len(self._shapes[image]) for image in images),
-            "labels": np.array([numbers.get(classes[s.label], 0) for s in shapes], np.uint8),
+            "labels": np.array([values[shape.label] for shape in shapes], np.uint8),
             "crowd": np.array([shape.crowd for shape in shapes]),
             "outlined": np.array([shape.outlined for shape in shapes]),
             "rings": _starts(len(shape.outline.rings) for shape in shapes),

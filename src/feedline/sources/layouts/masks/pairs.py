@@ -6,7 +6,6 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator
 from fnmatch import fnmatchcase
 from functools import lru_cache, partial
-from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,15 +15,15 @@ from feedline.sources.files.listing import (
     IMAGE_SUFFIXES,
     SPLITS,
     clean_name,
-    is_folder,
+    glance,
     split_in,
     split_name,
     stem,
     walk,
 )
+from feedline.sources.files.memory import remembered
 from feedline.sources.indexing.index import Watch, stored_index
 from feedline.storage.index import Index
-from feedline.storage.tree import entries
 
 _MASK = r"masks?|labels?|annotations?|annots?|anns?|gt[-_ ]?(fine|coarse)|gts?|ground[-_ ]?truths?"
 _MASK += r"|segs?|segmentation(s|[-_ ]?class)?|trimaps?|targets?"
@@ -43,6 +42,7 @@ class File(NamedTuple):
     stem: str
 
 
+@remembered
 def pairing(root: Path, images: Path | None = None, masks: Path | None = None) -> Index:
     """Absolute `images` and their `masks`; either is empty where the other has no partner.
 
@@ -54,16 +54,8 @@ def pairing(root: Path, images: Path | None = None, masks: Path | None = None) -
 
 def hints_at_masks(root: Path) -> bool:
     """Whether a fair share of some files from the first levels are named like masks."""
-    level, named = [""] if root.is_dir() else [], []
-    for _ in range(5):
-        below = []
-        for prefix in level[:: len(level) // 32 + 1]:
-            for entry in islice(entries(os.path.join(root, prefix)), 200):
-                if entry.name.lower().endswith(IMAGE_SUFFIXES):
-                    named.append(_is_mask(File("", prefix, stem(entry.name))))
-                elif is_folder(entry):
-                    below.append(f"{prefix}{entry.name}/")
-        level = sorted(below)
+    parts = (file.rpartition("/") for file in glance(root, IMAGE_SUFFIXES))
+    named = [_is_mask(File("", folder, stem(name))) for folder, _, name in parts]
     return 10 * sum(named) > len(named)
 
 

@@ -1,17 +1,20 @@
 """Which values and colours a set of mask files holds."""
 
 import contextlib
+import time
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
 import cv2
 import numpy as np
 
-from feedline.errors import BadRecordError
+from feedline.errors import BadRecordError, FeedlineError
 from feedline.media.class_mask import GREY, JPEG_NOISE, decode_mask, packed, palette_colours, runs
+from feedline.sources.files.listing import with_progress
+from feedline.storage.concurrency import THREADS, on_threads
+from feedline.storage.files import read_part
 
 WHITE = 255 * GREY
 NONE = -1  #: the value of a colour that is no grey, and the colour of a value over 255
@@ -77,11 +80,20 @@ class Survey:
 def survey(files: Sequence[str]) -> Survey:
     """Files that cannot be decoded are passed over: they are bad records once they are read."""
     whole = Survey()
-    with ThreadPoolExecutor(4) as pool:
-        for start in range(0, len(files), 256):
-            for each in pool.map(_survey_one, files[start : start + 256]):
-                whole.add(each)
+    # Decoding gains from a few threads on any disk, and waiting from more.
+    threads = THREADS if _are_slow(files[:8]) else 4
+    surveys = on_threads(_survey_one, files, threads)
+    for each in with_progress("Reading masks", surveys, len(files)):
+        whole.add(each)
     return whole
+
+
+def _are_slow(files: Sequence[str]) -> bool:
+    began, worked = time.perf_counter(), time.thread_time()
+    for file in files:
+        with contextlib.suppress(FeedlineError):
+            read_part(file, 0, 1)
+    return time.perf_counter() - began - (time.thread_time() - worked) > 0.002 * len(files)
 
 
 def _survey_one(file: str) -> Survey:

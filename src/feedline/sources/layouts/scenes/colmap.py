@@ -6,7 +6,14 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from feedline.errors import FeedlineError
-from feedline.sources.files.listing import IMAGE_SUFFIXES, clean_name, files_in, walk
+from feedline.sources.files.listing import (
+    IMAGE_SUFFIXES,
+    clean_name,
+    contents,
+    files_in,
+    subfolders,
+    walk,
+)
 from feedline.sources.indexing.index import Watch
 from feedline.sources.layouts.scenes.layout import Scene, Scenes
 from feedline.sources.layouts.scenes.tracks import (
@@ -39,23 +46,32 @@ class Colmap(Scenes):
 
     @classmethod
     def scenes_in(cls, path: Path, watch: Watch) -> Iterator[Scene]:
-        if _model_folder(path, watch):
+        if _model_folders(path, watch):
             yield Scene(path)
 
     @classmethod
     def tracks(
         cls, scene: Scene, split: str | None, notes: list[Note], watch: Watch
     ) -> list[Track]:
-        folder, pictures = _model_folder(scene.folder, watch), scene.folder / "images"
-        assert folder is not None
-        for file in folder.iterdir():
-            watch(file)
-        model = _read_model(folder)
+        models = {}
+        for folder in _model_folders(scene.folder, watch):
+            for file in folder.iterdir():
+                watch(file)
+            try:
+                models[folder] = _read_model(folder)
+            except FeedlineError:
+                if not models:
+                    raise
+        # COLMAP numbers its models as it makes them, and the first may be a false start.
+        folder = max(models, key=lambda each: models[each].num_reg_images())
+        notes += [Note("smaller COLMAP models left out", str(f)) for f in models if f != folder]
+        model = models[folder]
         posed = {
             clean_name(image.name.replace("\\", "/")): image
             for image in model.images.values()
             if image.has_pose
         }
+        pictures = _pictures(scene.folder, next(iter(posed), ""))
         files = walk(pictures, IMAGE_SUFFIXES, watch) if pictures.is_dir() else ()
         present = {clean_name(name): name for name in files}
         numbers, poses, lenses, names = [], [], [], []
@@ -70,13 +86,31 @@ class Colmap(Scenes):
         return [Track(numbers, poses, lenses, f"{pictures}/", names)]
 
 
-def _model_folder(scene: Path, watch: Watch) -> Path | None:
-    """COLMAP's undistorter writes its model directly into `sparse`."""
-    for folder in (scene / "sparse" / "0", scene / "sparse"):
-        watch(folder)
-        if (folder / "cameras.bin").is_file() or (folder / "cameras.txt").is_file():
-            return folder
-    return None
+def _model_folders(scene: Path, watch: Watch) -> list[Path]:
+    """COLMAP's undistorter writes directly into sparse/, and nerfstudio has colmap/sparse/."""
+    inner = contents(str(scene)).folders
+    tops = [scene / "sparse"] if "sparse" in inner else []
+    if "colmap" in inner and not (scene / "colmap" / "images").is_dir():
+        tops.append(scene / "colmap" / "sparse")
+    for top in tops:
+        watch(top)
+        for folders in ([f for f in subfolders(top) if f.name.isdecimal()], [top]):
+            if found := [folder for folder in folders if _has_model(folder, watch)]:
+                return found
+    return []
+
+
+def _has_model(folder: Path, watch: Watch) -> bool:
+    watch(folder)
+    return not {"cameras.bin", "cameras.txt"}.isdisjoint(contents(str(folder)).files)
+
+
+def _pictures(scene: Path, name: str) -> Path:
+    """images/, or else the first folder with an image of this `name`."""
+    if (usual := scene / "images").is_dir():
+        return usual
+    folders = [*subfolders(scene), scene, *([scene.parent / "images"] * (scene.name == "colmap"))]
+    return next((folder for folder in folders if (folder / name).is_file()), usual)
 
 
 def _read_model(folder: Path) -> Any:

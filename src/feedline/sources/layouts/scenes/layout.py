@@ -4,6 +4,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,11 +12,13 @@ from numpy.typing import NDArray
 
 from feedline.errors import FeedlineError
 from feedline.media.depth import openexr
-from feedline.sources.files.listing import clean_name, split_folders, subfolders
+from feedline.sources.files.listing import clean_name, scanned, split_folders, subfolders
+from feedline.sources.files.memory import remembered
 from feedline.sources.indexing.index import Watch, stored_index
 from feedline.sources.layouts.scenes.record import SceneRecord
 from feedline.sources.layouts.scenes.tracks import Track, pack, unpack
 from feedline.sources.source import Layout, Note
+from feedline.storage.concurrency import concurrently
 from feedline.storage.index import Index
 from feedline.storage.path import StoragePath
 
@@ -78,14 +81,13 @@ class Scenes(Layout[SceneRecord]):
 
     @classmethod
     def recognises(cls, path: Path) -> bool:
-        return any(cls._find(path, Watch(), _SAMPLED))
+        return bool(cls._first(path))
 
     @classmethod
     def splits(cls, path: Path) -> list[str]:
         if folders := cls._split_folders(path):
             return list(folders)
-        first = next(cls._find(path, Watch(), _SAMPLED), None)
-        return cls.splits_of(first) if first else []
+        return cls.splits_of(first) if (first := cls._first(path)) else []
 
     def __getitem__(self, index: int) -> SceneRecord:
         index = range(len(self))[index]
@@ -100,35 +102,56 @@ class Scenes(Layout[SceneRecord]):
         return [self._index[name] for name in ("rows", "numbers")]
 
     @classmethod
-    def _find(
-        cls, path: Path, watch: Watch, most: int | None = None, depth: int = _DEPTH
-    ) -> Iterator[Scene]:
-        watch(path)
-        scenes = cls.scenes_in(path, watch)
-        if first := next(scenes, None):
-            yield first
-            yield from scenes
-        elif depth:
-            for folder in subfolders(path)[:most]:
-                yield from cls._find(folder, watch, most, depth - 1)
+    @remembered
+    def _first(cls, path: Path) -> Scene | None:
+        return next(cls._find(path, Watch(), _SAMPLED), None)
+
+    @classmethod
+    def _find(cls, path: Path, watch: Watch, most: int | None = None) -> Iterator[Scene]:
+        def look(folder: Path) -> tuple[list[Scene], list[Path]]:
+            if not most:
+                watch(folder)
+            scenes = list(islice(cls.scenes_in(folder, watch), most and 1))
+            return scenes, [] if scenes or not depth else subfolders(folder)[:most]
+
+        level = [path]
+        for depth in range(_DEPTH, -1, -1):  # noqa: B007
+            looked, level = concurrently(look, level), []
+            for scenes, below in looked:
+                yield from scenes
+                level += below
 
     @classmethod
     def _split_folders(cls, path: Path) -> dict[str, Path]:
         """None where `train` holds a scene's images, or is a scene among others."""
         if any(cls.scenes_in(path, Watch())):
             return {}
-        folders = {name: at for name, at in split_folders(path).items() if cls.recognises(at)}
+        named = split_folders(path, cls._holds_scenes)
+        folders = {name: at for name, at in named.items() if cls.recognises(at)}
         others = (at for at in subfolders(path) if at not in folders.values())
         return {} if len(folders) == 1 and any(map(cls.recognises, others)) else folders
+
+    @classmethod
+    def _holds_scenes(cls, folder: Path) -> bool:
+        """A scene that is called toy_train is no split."""
+        return (first := cls._first(folder)) is not None and first != Scene(folder)
 
     def _scan(self, path: Path, split: str | None, watch: Watch) -> Index:
         watch(path)
         root = path if path.is_dir() else path.parent
         notes: list[Note] = []
         found: dict[str, tuple[Scene, list[Track]]] = {}
-        for scene in self._find(self._split_folders(path).get(split or "", path), watch):
+
+        def read(scene: Scene) -> tuple[list[Track], list[Note]]:
+            own: list[Note] = []
+            return self.tracks(scene, split, own, watch), own
+
+        listed = list(self._find(self._split_folders(path).get(split or "", path), watch))
+        for scene, (tracks, own) in zip(
+            listed, scanned("Reading scenes", read, listed), strict=True
+        ):
             place = scene.folder / scene.key
-            tracks = self.tracks(scene, split, notes, watch)
+            notes += own
             if tracks and tracks[0].numbers:
                 name = place.name if place == root else place.relative_to(root).as_posix()
                 found[clean_name(name)] = (scene, tracks)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from feedline.errors import FeedlineError
 from feedline.media.video_index import estimate_length
-from feedline.sources.files.listing import subfolders
+from feedline.sources.files.listing import contents, subfolders
 from feedline.sources.indexing.index import Watch
 from feedline.sources.layouts.scenes.layout import Scene, Scenes
 from feedline.sources.layouts.scenes.tracks import (
@@ -37,7 +37,7 @@ class Lyra(Scenes):
     def scenes_in(cls, path: Path, watch: Watch) -> Iterator[Scene]:
         keys = set()
         for tree in _trees(path):
-            for part in ("rgb", "pose"):
+            for part in {"rgb", "pose"}.intersection(contents(str(tree)).folders):
                 watch(tree / part)
                 keys |= {
                     StoragePath(file).stem

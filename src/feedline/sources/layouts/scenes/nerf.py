@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feedline.errors import FeedlineError
-from feedline.sources.files.listing import IMAGE_SUFFIXES, split_name
+from feedline.sources.files.finder import Finder, without_namesakes
+from feedline.sources.files.listing import IMAGE_SUFFIXES, contents, split_name
 from feedline.sources.indexing.index import Watch
 from feedline.sources.layouts.scenes.layout import Scene, Scenes
 from feedline.sources.layouts.scenes.tracks import (
@@ -24,6 +25,7 @@ from feedline.sources.layouts.scenes.tracks import (
 )
 from feedline.sources.layouts.videos.sequences import natural
 from feedline.sources.source import Note
+from feedline.storage.concurrency import concurrently
 from feedline.storage.files import read_bytes
 from feedline.storage.path import StoragePath
 
@@ -43,7 +45,7 @@ class Nerf(Scenes):
     def scenes_in(cls, path: Path, watch: Watch) -> Iterator[Scene]:
         if path.name.startswith("transforms") and path.suffix.lower() == ".json":
             yield Scene(path.parent, file=path.name)
-        elif (path / "transforms.json").is_file() or _split_files(path):
+        elif _has(path, "transforms.json") or _split_files(path):
             yield Scene(path)
 
     @classmethod
@@ -60,7 +62,9 @@ class Nerf(Scenes):
         if not file.is_file():
             return []
         numbers, poses, lenses, names = [], [], [], []
-        for number, (name, place, frame) in enumerate(_frames(file)):
+        frames = _frames(file)
+        pictures = _pictures(scene.folder, [name for name, _, _ in frames], watch)
+        for number, (name, place, frame) in enumerate(frames):
             try:
                 pose, lens = _pose(frame), _lens(frame, file)
             except (TypeError, ValueError, OverflowError) as error:
@@ -69,7 +73,7 @@ class Nerf(Scenes):
                 raise FeedlineError(f"{file}: frames[{place}]: {error}.") from error
             if pose is None:
                 notes.append(Note(NO_POSE, str(file), None, name))
-            elif picture := _picture(scene.folder, name, watch):
+            elif picture := pictures[number]:
                 numbers.append(number)
                 poses.append(pose)
                 lenses.append(lens)
@@ -81,7 +85,12 @@ class Nerf(Scenes):
 
 def _split_files(folder: Path) -> dict[str, Path]:
     files = {name: folder / f"transforms_{name}.json" for name in _SPLITS}
-    return {split_name(name): file for name, file in files.items() if file.is_file()}
+    return {split_name(name): file for name, file in files.items() if _has(folder, file.name)}
+
+
+def _has(folder: Path, name: str) -> bool:
+    _, files, cut = contents(str(folder))
+    return name in files or (".json" in cut and (folder / name).is_file())
 
 
 def _frames(file: Path) -> list[tuple[str, int, dict[str, Any]]]:
@@ -103,6 +112,20 @@ def _frames(file: Path) -> list[tuple[str, int, dict[str, Any]]]:
         own = {key: value for key, value in frame.items() if value is not None}
         frames.append((name.replace("\\", "/").removeprefix("./"), place, whole | own))
     return sorted(frames, key=lambda frame: natural(frame[0]))
+
+
+def _pictures(folder: Path, names: list[str], watch: Watch) -> list[str | None]:
+    """Each image's path from `folder`. Of a path from another machine, the end will do."""
+    found = list(concurrently(lambda name: _picture(folder, name, watch), names))
+    if all(found):
+        return found
+    finder, bases = Finder(watch), [folder, folder / "images"]
+
+    def moved(name: str) -> str | None:
+        file = next(filter(None, (finder.image(name, base) for base in bases)), None)
+        return file and os.path.relpath(file, folder).replace(os.sep, "/")
+
+    return without_namesakes(names, [f or moved(n) for f, n in zip(found, names, strict=True)])
 
 
 def _picture(folder: Path, name: str, watch: Watch) -> str | None:

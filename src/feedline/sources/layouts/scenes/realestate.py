@@ -1,6 +1,5 @@
 """RealEstate10K: a text file of cameras per scene, beside a folder of frames named by timestamp."""
 
-import itertools
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feedline.errors import FeedlineError
-from feedline.sources.files.listing import IMAGE_SUFFIXES
+from feedline.sources.files.listing import IMAGE_SUFFIXES, contents, files_in
 from feedline.sources.files.text import sample
 from feedline.sources.indexing.index import Watch
 from feedline.sources.layouts.scenes.layout import Scene, Scenes
@@ -17,8 +16,6 @@ from feedline.sources.layouts.scenes.tracks import ABSENT, NO_POSE, Lens, Track,
 from feedline.sources.layouts.videos.sequences import natural_files
 from feedline.sources.source import Note
 from feedline.storage.files import read_bytes
-from feedline.storage.path import StoragePath
-from feedline.storage.tree import entries
 
 _VALUES = 18  # after the timestamp: fx, fy, cx, cy, two zeros and a 3 × 4 matrix
 _START = re.compile(r"\s*\S*\s*\n\s*[0-9]+(?:[ \t]+\S+){18}")  # an address, then a frame
@@ -31,12 +28,15 @@ class RealEstate(Scenes):
 
     @classmethod
     def scenes_in(cls, path: Path, watch: Watch) -> Iterator[Scene]:
-        if not path.is_dir():
-            if path.suffix == ".txt" and _lists_cameras(path):
+        if path.suffix == ".txt" and not path.is_dir():
+            if _lists_cameras(path):
                 yield Scene(path.parent, path.stem)
-        elif any(map(_lists_cameras, itertools.islice(_text_files(path), _SAMPLED))):
-            for file in sorted(_text_files(path)):
-                if file.with_suffix("").is_dir() or _lists_cameras(file):  # not a README
+            return
+        texts = [path / name for name in contents(str(path)).files if name.endswith(".txt")]
+        if any(map(_lists_cameras, texts[:_SAMPLED])):
+            folders = set(contents(str(path)).folders)
+            for file in files_in(path, (".txt",)):
+                if file.stem in folders or _lists_cameras(file):  # not a README
                     yield Scene(path, file.stem)
 
     @classmethod
@@ -68,11 +68,6 @@ class RealEstate(Scenes):
 
 def _matrix(values: list[float]) -> NDArray[np.float64]:
     return np.reshape(values[6:], (3, 4))
-
-
-def _text_files(folder: Path) -> Iterator[Path]:
-    names = (entry for entry in entries(str(folder)) if entry.name.endswith(".txt"))
-    return (StoragePath(entry.path) for entry in names if entry.is_file())
 
 
 def _lists_cameras(file: Path) -> bool:

@@ -1,15 +1,21 @@
 """Video files and folders of frames, with or without a folder per split above them."""
 
+import contextlib
 import os
+import re
 from functools import partial
 from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from feedline.errors import FeedlineError
+from feedline.errors import BadRecordError, FeedlineError
+from feedline.media.image import read_header
 from feedline.sources.files.listing import (
     IMAGE_SUFFIXES,
     clean_name,
+    glance,
+    nested_split_of,
+    nested_splits,
     split_folders,
     subfolders,
     walk,
@@ -18,6 +24,7 @@ from feedline.sources.indexing.index import Watch, stored_index
 from feedline.sources.layouts.videos.record import VideoRecord
 from feedline.sources.layouts.videos.sequences import VIDEO_SUFFIXES
 from feedline.sources.source import Layout, Note
+from feedline.storage.concurrency import concurrently
 from feedline.storage.index import Index
 from feedline.storage.path import absolute
 
@@ -53,7 +60,24 @@ class Videos(Layout[VideoRecord]):
 
     @classmethod
     def splits(cls, path: Path) -> list[str]:
-        return list(_split_folders(path))
+        return list(_split_folders(path)) or nested_splits(path, VIDEO_SUFFIXES)
+
+    @classmethod
+    def has_labels(cls, path: Path, split: str) -> bool:
+        return cls.recognises(_split_folders(path).get(split, path))
+
+    @classmethod
+    def is_evident(cls, path: Path) -> bool:
+        """Loose pictures are frames if those of each folder are numbered alike, and of one size."""
+        if not path.is_dir() or any(glance(path, VIDEO_SUFFIXES)):
+            return True
+        folders: dict[str, list[str]] = {}
+        for file in glance(path, IMAGE_SUFFIXES):
+            folders.setdefault(file.rpartition("/")[0], []).append(file)
+        if any("jpegimages/" in folder.lower() for folder in folders):
+            return True
+        some = sorted(folders.values(), key=len)[::-1][:4]
+        return all(_are_frames(path, files) for files in some if files[1:] or files == some[0])
 
     def __getitem__(self, index: int) -> VideoRecord:
         file, masks, flow = (column[index] for column in self._columns)
@@ -63,6 +87,17 @@ class Videos(Layout[VideoRecord]):
         return self._columns[0][index]
 
 
+def _are_frames(root: Path, files: list[str]) -> bool:
+    def size(file: str) -> tuple[int, int] | None:
+        with contextlib.suppress(BadRecordError):
+            return read_header(str(root / file)).size
+        return None
+
+    if len(files) < 2 or len({re.sub(r"\d+", "0", file) for file in files}) > 1:
+        return False
+    return len(set(concurrently(size, files[:: len(files) // 16 + 1])) - {None}) <= 1
+
+
 def _pictures(folder: Path) -> Path:
     """DAVIS and YouTube-VOS keep their frames here, and masks beside it."""
     return next((f for f in subfolders(folder) if f.name.lower() == "jpegimages"), folder)
@@ -70,21 +105,27 @@ def _pictures(folder: Path) -> Path:
 
 def _split_folders(path: Path) -> dict[str, Path]:
     """DAVIS has a video named `train`, so a folder of frames with other neighbours is no split."""
-    splits = split_folders(folder := _pictures(path))
+    splits = split_folders(folder := _pictures(path), _holds_videos)
     if len(splits) == 1 and len(subfolders(folder)) > 1:
         (only,) = splits.values()
-        if not subfolders(only) and not any(walk(only, VIDEO_SUFFIXES)):
+        if not _holds_videos(only):
             return {}
     return splits
+
+
+def _holds_videos(folder: Path) -> bool:
+    return bool(subfolders(folder)) or any(glance(folder, VIDEO_SUFFIXES))
 
 
 def _scan(path: Path, split: str | None, beside: dict[str, Path], watch: Watch) -> Index:
     watch(path)
     notes: list[Note] = []
     if path.is_dir():
-        folder = _split_folders(path)[split] if split else path
-        watch(folder)
+        watch(folder := _split_folders(path).get(split or "", path))
         found = _find(_pictures(folder), list(beside.values()), notes, watch)
+        if split and folder == path:
+            splits = {at: nested_split_of(at.relative_to(path).as_posix()) for at in found}
+            found = {at: is_folder for at, is_folder in found.items() if splits[at] == split}
     else:
         found = {path: False}
     if not found:
@@ -96,7 +137,8 @@ def _scan(path: Path, split: str | None, beside: dict[str, Path], watch: Watch) 
     columns = {"masks": [""] * len(files), "flow": [""] * len(files)}
     for option, root in beside.items():
         stems = (names[f] if found[f] else names[f].removesuffix(f.suffix) for f in files)
-        columns[option] = [_beside(root, stem, option, watch) for stem in stems]
+        find = partial(_beside, root, option=option, watch=watch)
+        columns[option] = list(concurrently(find, stems))
     return Index(
         {"notes": sorted(notes)},
         ids=[clean_name(names[file]) for file in files],

@@ -1,0 +1,75 @@
+"""Annotation files that the chosen layout does not read, or that no layout does."""
+
+import re
+from collections import Counter
+from collections.abc import Collection
+from pathlib import Path
+from typing import NamedTuple
+
+from feedline.sources.files.listing import IMAGE_SUFFIXES, glance, stem
+from feedline.sources.files.text import sample
+from feedline.storage.concurrency import concurrently
+
+SEQUENCES = "MOT"  #: the format whose folders are never classes
+_NUMBER = r"-?\d+(?:\.\d*)?(?:[eE][-+]?\d+)?"
+_GAP = r"[ \t,;]+"
+# What the start of a file has in each format. The first that fits names it.
+_FORMATS = {
+    "CVAT's XML": r"(?s)<annotations>.*<(image|track|meta)[\s>]",
+    SEQUENCES: rf"\A\s*(\[Sequence\]|\d+, ?-?\d+(, ?{_NUMBER}){{7,8}}\s)",
+    "KITTI": rf"\A\s*[A-Za-z][\w-]*( +{_NUMBER}){{14,15}}\s",
+    "DOTA": rf"(?m)^({_NUMBER} +){{8}}[A-Za-z][\w-]*( +\d)?\s*$",
+    "Label Studio's JSON": r'"(\w+labels|from_name|annotation_id)"\s*:',
+    "VGG's annotator": r"shape_attributes",
+    "Create ML": r'(?s)"annotations?"\s*:\s*\[.*"coordinates"\s*:',
+    "Supervisely": r'"classTitle"\s*:',
+    "LabelMe": r'"shapes"\s*:\s*\[\s*\{',
+    "Pascal VOC": r"<bndbox>",
+    "boxes or outlines": r'(?i)["<,](b(ounding_?)?box(es)?|box2d|x_?min|polygon|keypoints)[">,\s]',
+}
+_PATTERNS = {name: re.compile(pattern) for name, pattern in _FORMATS.items()}
+_ROWS = re.compile(rf"(?m)^\s*(\S+{_GAP})?{_NUMBER}({_GAP}{_NUMBER}){{3}}")
+_IMAGE_NAME = re.compile(r"(?i)\.(jpe?g|png|bmp|tiff?|webp)\b\W+\w")
+_SUFFIXES = (".txt", ".xml", ".json", ".jsonl", ".ndjson", ".csv", ".ini", ".pts", ".mat")
+_MOST = 64  # files that are looked into; of each folder and suffix, two
+
+
+class OtherFile(NamedTuple):
+    file: Path
+    format: str
+    #: Whether it surely says where things are, in a fair share of the images.
+    locates: bool
+    #: Whether its labels are the names of the images' folders.
+    agrees: bool
+
+
+def other_files(path: Path, read: Collection[Path] = ()) -> list[OtherFile]:
+    """Some of the files under `path` that look like annotations, other than those `read`."""
+    images = list(glance(path, IMAGE_SUFFIXES))
+    stems = {stem(image.rpartition("/")[2]) for image in images}
+    folders = {name for image in images for name in image.split("/")[:-1]}
+    own, groups = set(map(str, read)), dict[tuple[str, str], list[Path]]()
+    for name in glance(path, _SUFFIXES):
+        if str(file := path / name) not in own:
+            groups.setdefault((name.rpartition("/")[0], file.suffix), []).append(file)
+
+    def is_per_image(file: Path) -> bool:  # a.txt, a.jpg.json or gt_a.txt
+        return not stems.isdisjoint((file.stem, stem(file.stem), file.stem.partition("_")[2]))
+
+    counts = Counter(f.suffix for files in groups.values() for f in files if is_per_image(f))
+
+    def look(file: Path) -> OtherFile | None:
+        text = sample(file) + "\n"
+        format = next((name for name, sign in _PATTERNS.items() if sign.search(text)), None)
+        if is_per_image(file):
+            if not format and (file.suffix == ".mat" or _ROWS.search(text[:4096])):
+                format = "rows of numbers"
+            locates = 4 * counts[file.suffix] > len(images) or counts[file.suffix] > 100
+        elif not (locates := bool(format)) and _IMAGE_NAME.search(text[:4096].replace("\n", "_")):
+            format = "a list of images and labels"
+        labels = set(re.findall(r'(?m)(?:^|[">,])([^"<>,\n ]+)(?=["<, ])', text[:8192]))
+        agrees = format != SEQUENCES and not folders.isdisjoint(labels - {"images", "image"})
+        return OtherFile(file, format, locates, agrees) if format else None
+
+    tried = [f for files in groups.values() for f in files[: 2 if is_per_image(files[0]) else 8]]
+    return list(filter(None, concurrently(look, tried[:_MOST])))

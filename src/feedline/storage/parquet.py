@@ -12,7 +12,7 @@ import xxhash
 from feedline.errors import BadRecordError, FeedlineError, first_line
 from feedline.storage.files import open_file
 from feedline.storage.place import Place, PlacedFile
-from feedline.storage.ranges import _AFRESH
+from feedline.storage.ranges import is_afresh
 from feedline.storage.state import current
 
 PACKED = -1  #: the offset of a value that does not lie in the file as it is
@@ -148,7 +148,7 @@ class RowGroup(NamedTuple):
         cache, dataset = storage.disk_cache, storage.dataset_of(place.file)
 
         def kept() -> bytes | None:
-            if _AFRESH.get():
+            if is_afresh():
                 return None
             values = _latest.get(own)
             return (
@@ -168,7 +168,7 @@ class RowGroup(NamedTuple):
             _latest.clear()
             _latest[own] = values
             for row, data in enumerate(values, self.first):
-                if _AFRESH.get():
+                if is_afresh():
                     cache.drop(dataset, self.place(row).key, origin)
                 if data:
                     cache.put(dataset, self.place(row).key, data, origin)

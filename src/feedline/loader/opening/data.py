@@ -17,13 +17,14 @@ from feedline.loader.opening.partition import unused_column_hints, validating
 from feedline.plan.messages import at, noting, refuse
 from feedline.plan.plan import Plan, Resolved, resolved
 from feedline.plan.source import SourceKeys
+from feedline.sources.files.memory import remembering
 from feedline.sources.layouts.shards.layout import ShardLayout
-from feedline.sources.recognition import entered, find_layout, open_split
+from feedline.sources.recognition import find_layout, open_split, splits_of
 from feedline.sources.source import STILL_KINDS, Layout, Note, Source
 from feedline.sources.subset import SourceSubset
 from feedline.sources.user_dataset import UserDataset
 from feedline.storage.path import enter
-from feedline.storage.state import Storage, current, opening
+from feedline.storage.state import Storage, current
 from feedline.storage.urls import is_url
 from feedline.system.seeding import own_generators, seed_globals
 from feedline.system.usercode import require_callable, resolve
@@ -68,7 +69,7 @@ class Data:
 
 
 def open_data(plan: Plan) -> Data:
-    with opening():
+    with remembering():
         return _open_data(plan)
 
 
@@ -119,7 +120,7 @@ def open_for_validation(plan: Plan, keys: SourceKeys, classes: list[str]) -> Dat
     def opened(keys: SourceKeys) -> Data:
         return Data(classes, val=[_subset(keys.title, _open(keys, "val", done), keys, classes)])
 
-    with opening(), at(str(keys.path)):
+    with remembering(), at(str(keys.path)):
         if not (own or keys.columns) and (columns := _label_columns(sources)):
             with contextlib.suppress(FeedlineError):  # it is no table, or has other columns
                 return opened(keys.model_copy(update={"columns": columns}))
@@ -163,7 +164,7 @@ def _validation_keys(plan: Plan, data: Data) -> Iterator[tuple[str, SourceKeys]]
         if keys.path and keys.path not in seen:
             seen.add(keys.path)
             layout = _layout(keys.path, keys, resolved(plan))
-            splits = layout.splits_with(enter(keys.path), entered(keys.options))
+            splits = splits_of(layout, keys.path, keys.options)
             if "val" in splits:
                 yield f"train[{number}]", keys.model_copy(update={"split": "val"})
             elif "test" in splits and not (keys.holdout or keys.has_folds):
@@ -179,7 +180,7 @@ def _layout(path: Path, keys: SourceKeys, done: Resolved) -> type[Layout[Any]]:
             f'"{done.data}" has labels of its own, which no layout holds. In place of `path`, give '
             '`dataset: "module:callable"`, whose items may name their image files.'
         )
-    return find_layout(enter(path, keys.local_copy), keys.format, done.recipe.kind)
+    return find_layout(enter(path, keys.local_copy), keys.format, done.recipe.kind, keys.options)
 
 
 def _open(keys: SourceKeys, split: str, done: Resolved) -> Source[Any]:

@@ -16,7 +16,7 @@ from feedline.sources.layouts.boxes.packer import BoxPacker
 from feedline.sources.layouts.tables.cells import flag_in, number_in
 from feedline.sources.layouts.tables.image_table import WITHOUT_IMAGE, ImageTable, Request
 from feedline.sources.layouts.tables.labels import WITHOUT_CLASS
-from feedline.sources.layouts.tables.roles import unused_roles
+from feedline.sources.layouts.tables.roles import is_group_id, unused_roles
 from feedline.sources.layouts.tables.scan import label_places
 from feedline.sources.layouts.tables.selection import Assignments
 from feedline.sources.layouts.tables.table import open_table
@@ -71,8 +71,9 @@ def box_columns(names: Sequence[str]) -> BoxColumns | None:
 def box_label(table: ImageTable, taken: Sequence[int]) -> int | None:
     """The place of the classes, if there are any."""
     columns = table.request.columns
-    unused = unused_roles(table.names, table.head(but=taken), columns).values()
-    taken = [*taken, *(place for place, name in enumerate(table.names) if name in unused)]
+    unused = unused_roles(table.names, table.head(but=taken), columns)
+    names = (unused.get("split"), unused.get("fold"), *filter(is_group_id, table.names))
+    taken = [*taken, *(place for place, name in enumerate(table.names) if name in names)]
     if not columns.label and all(place in taken for place, name in enumerate(table.names) if name):
         return None
     if len(places := label_places("boxes", table, taken)) > 1:
@@ -89,7 +90,7 @@ def scan_boxes(request: Request, known: Sequence[str], watch: Watch) -> Index:
             "or x, y, width, height."
         )
     assigned = Assignments(table.names, file, request.columns)
-    taken = [table.image, *box.places, *assigned.places, *table.selection.places]
+    taken = [table.image, *box.places, *assigned.places, *table.selection.split_places]
     label = box_label(table, taken)
     spellings = list(dict.fromkeys(table.written(cells) for _, cells in table.rows()))
     found = without_namesakes(spellings, [table.find(written) for written in spellings])
@@ -129,7 +130,8 @@ def scan_boxes(request: Request, known: Sequence[str], watch: Watch) -> Index:
     records = np.argsort(sorted(range(len(ids)), key=ids.__getitem__)).astype(np.int32)
     for name, column in assigned.pack(records[owners]).items():
         index.add(name, column)
-    index.facts["unused"] = unused_roles(table.names, table.head(but=taken), request.columns)
+    head = table.head(but=[*taken, *table.selection.places, label])
+    index.facts["unused"] = unused_roles(table.names, head, request.columns)
     return index
 
 

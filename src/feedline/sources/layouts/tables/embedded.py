@@ -66,7 +66,7 @@ class _Start(NamedTuple):
         """The name of a column that may have been given by its number."""
         return self.table.first[place_of(name, self.table.first, self.file)]
 
-    def labels(self, kind: Kind, taken: Iterable[str | None]) -> list[int]:
+    def labels(self, kind: Kind, taken: list[str | None]) -> list[int]:
         names, declared = self.table.first, self.table.declared or {}
         others = [
             place
@@ -124,9 +124,10 @@ class _Embedded(Assigned, ShardLayout):
         tests = {start.named(name): values for name, values in tests.items()}
         labels = tuple(map(start.named, given.label))
         try:
-            taken = [*roles.values(), *tests]
             if not (labels or bare):
-                labels = tuple(start.table.first[n] for n in start.labels(self.kind, taken))
+                labels = tuple(
+                    start.table.first[n] for n in start.labels(self.kind, [*roles.values()])
+                )
         except DoubtError as error:
             why = str(error)
         chosen, declared = given._replace(label=labels, **roles), start.table.declared or {}
@@ -134,7 +135,9 @@ class _Embedded(Assigned, ShardLayout):
         follows = split not in (None, "train") and labels and labels[0] not in declared
         is_second = follows and self.kind != "values" and "train" in self.splits_with(path, options)
         known = type(self)(path, "train", columns, where).classes if is_second else []
-        reading = Reading(start.leaf(given), tuple(dict.fromkeys([*labels, *taken])))
+        reading = Reading(
+            start.leaf(given), tuple(dict.fromkeys([*labels, *roles.values(), *tests]))
+        )
         merging = Merging(self.kind, chosen, tests, given.split and split, known)
         unused = [
             [] if n in reading.names else c

@@ -20,7 +20,7 @@ from feedline.sources.indexing.index import Watch, stored_index
 from feedline.sources.layouts.tables.boxes import box_columns
 from feedline.sources.layouts.tables.keys import Columns, Where, place_of
 from feedline.sources.layouts.tables.parquet_rows import ParquetRows
-from feedline.sources.layouts.tables.roles import is_label_name
+from feedline.sources.layouts.tables.roles import LABEL_WORDS, is_label_name
 from feedline.sources.layouts.tables.selection import Selection
 from feedline.sources.layouts.tables.table import CSV_SUFFIXES, Table, open_table
 from feedline.storage.index import Index
@@ -119,7 +119,7 @@ def _is_unlabelled(file: Path, main: Path, split: str | None, columns: Columns) 
         lacking = set(other.first) - set(table.first)
         if columns.label:
             return lacking >= set(columns.label)
-        is_plain = split == "test" or any(map(is_label_name, lacking))
+        is_plain = split == "test" or any(name.lower() in LABEL_WORDS for name in lacking)
         return is_plain and not any(map(is_label_name, table.first))
     if table.first != other.first:
         return False

@@ -77,7 +77,7 @@ class ImageTable:
             if not is_chosen or self.selection.takes(cells):
                 yield line, cells
 
-    def head(self, but: Collection[int] = ()) -> list[list[str]]:
+    def head(self, but: Collection[int | None] = ()) -> list[list[str]]:
         """The first cells of each column, `but` for some."""
         columns = {place: list[str]() for place in range(len(self.names)) if place not in but}
         for _, cells in islice(self.rows(), HEAD_ROWS if columns else 0):

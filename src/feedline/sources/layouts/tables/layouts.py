@@ -151,7 +151,7 @@ class CsvBoxes(_TableLayout, BoxLayout):
         """Not beside class folders or a table of classes, to which it only adds."""
         others = finding.tables_of(path, cls.suffixes, finding.may_have_labels, Columns())
         plain = [f for files in others.values() for f in files if not finding.has_boxes(f)]
-        if finding.is_sorted(path) or any(CsvTable._survey(file, "labels") for file in plain):
+        if finding.is_sorted(path) or any("fits" in CsvTable._survey(f, "labels") for f in plain):
             return False
         return cls._survey(path, "boxes").get("fits", "boxes") == "boxes"
 

@@ -23,7 +23,7 @@ LABEL_WORDS = {"label", "labels", "class", "classname", "category", "target"}
 _GROUP = re.compile(
     r"(patient|subject|person|participant|user|individual|animal|video|clip|scene|sequence|seq"
     r"|study|series|exam|lesion|case|slide|specimen|session|camera|location|group)"
-    r"(instance)?(u?id|name|number|num|no|code)?"
+    r"(instance)?(?P<id>u?id|number|num|no)?"
 )
 _FOLD = re.compile(r"(k|cv)?fold(id)?")
 _FEW_LEVELS = 10  # so many different numbers, or fewer, may well be grades
@@ -58,7 +58,7 @@ def label_columns(
     what = f"{table}: the {'numbers' if kind == 'values' else 'classes'}"
     if kind == "values":
         others = [c for c in others if any(number_in(x) is not None for x in samples[c])] or others
-    free = [c for c in others if not (_is_group_name(names[c]) or names[c].startswith("Unnamed: "))]
+    free = [c for c in others if not (is_group_id(names[c]) or names[c].startswith("Unnamed: "))]
     if (
         kind in ("labels", "multilabel")
         and len(free) > 1
@@ -115,10 +115,12 @@ def unused_roles(names: Sequence[str], samples: Samples, columns: Columns) -> di
             found.setdefault("split", name)
         elif _FOLD.fullmatch("".join(words(name))) and None not in map(number_in, values):
             found.setdefault("fold", name)
-        elif _is_group_name(name) and 1 < len(values) < len(filled):
+        elif _GROUP.fullmatch("".join(words(name))) and 1 < len(values) < len(filled):
             found.setdefault("group", name)
     return {role: name for role, name in found.items() if getattr(columns, role) is None}
 
 
-def _is_group_name(name: str) -> bool:
-    return bool(_GROUP.fullmatch("".join(words(name))))
+def is_group_id(name: str) -> bool:
+    """A `scene` may be a group or a class, but a `scene_id` is no class."""
+    found = _GROUP.fullmatch("".join(words(name)))
+    return bool(found and (found["id"] or found[1] == "patient"))

@@ -41,11 +41,11 @@ class _Scan:
         file, root, columns, _, images, _ = table.request
         self._table, self._root, self._lines = table, images or str(root), array("i")
         self._assigned = Assignments(table.names, file, columns)
-        taken = [table.image, *table.selection.places, *self._assigned.places]
+        taken = [table.image, *table.selection.split_places, *self._assigned.places]
         self._places = label_places(kind, table, taken)
         names = [table.names[place] for place in self._places]
         self._labels = LABELS[kind](names, columns.separator, table.table.declared)
-        head = table.head(but=[*taken, *self._places])
+        head = table.head(but=[*taken, *self._places, *table.selection.places])
         self._unused = unused_roles(table.names, head, columns)
 
     def pack(self, known: Sequence[str]) -> Index:

@@ -27,8 +27,8 @@ class Selection:
         self._table, self._wanted = str(table), split
         self._tests = [_Test(name, place_of(name, names, table), where[name]) for name in where]
         self._split = None if columns.split is None else place_of(columns.split, names, table)
-        self.places = [test.place for test in self._tests]
-        self.places += [] if self._split is None else [self._split]
+        self.split_places = [] if self._split is None else [self._split]
+        self.places = [*(test.place for test in self._tests), *self.split_places]
         self._unassigned = False
 
     def takes(self, cells: Sequence[str]) -> bool:

@@ -8,7 +8,13 @@ from feedline.sources.layouts.tables.boxes import box_columns
 from feedline.sources.layouts.tables.cells import OTHER_SEPARATORS, is_list
 from feedline.sources.layouts.tables.image_table import ImageTable, Request
 from feedline.sources.layouts.tables.keys import Columns
-from feedline.sources.layouts.tables.roles import Samples, fitting_kind, ones_in_rows, unused_roles
+from feedline.sources.layouts.tables.roles import (
+    DoubtError,
+    Samples,
+    fitting_kind,
+    ones_in_rows,
+    unused_roles,
+)
 from feedline.sources.layouts.tables.scan import label_places
 from feedline.sources.layouts.tables.table import open_table
 from feedline.sources.source import Kind
@@ -34,7 +40,10 @@ def survey_files(kind: Kind, request: Request) -> Survey:
             is_crop = not box or (box.has_prefix and len(set(head[table.image])) == len(head[0]))
             return Index(facts | {"fits": "labels" if is_crop else "boxes"})
         taken = [names.index(name) for role, name in facts.items() if role != "group"]
-        places = label_places(kind, table, taken)
+        try:
+            places = label_places(kind, table, taken)
+        except DoubtError:
+            return Index(facts)
         labels = about_labels(kind, [names[n] for n in places], [head[n] for n in places])
         return Index({r: name for r, name in facts.items() if name != labels.get("label")} | labels)
 

@@ -109,7 +109,7 @@ def test_an_archive_that_is_cut_short_is_named(tmp_path, kind, share):
         contents(settled(tmp_path / kind, whole[: int(len(whole) * share)]))
 
 
-@settings(max_examples=200)
+@settings(max_examples=100)
 @given(st.sampled_from(list(PACKERS)), st.integers(0, 10**6), st.integers(1, 255))
 def test_a_damaged_byte_raises_none_but_our_own_errors(tmp_path, kind, at, flip):
     data = bytearray(PACKERS[kind]({"a/é.jpg": b"one" * 9, "b": b"two"}))

@@ -1,6 +1,6 @@
 """Going through a tar's members.
 
-`tarfile` takes ten times as long for each, and takes a damaged header for the archive's end.
+`tarfile` takes three times as long for each, and takes a damaged header for the archive's end.
 """
 
 import contextlib

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from feedline.cli import planning, shipping, show, training
+from feedline.cli import cache, planning, shipping, show, training
 from feedline.errors import FeedlineError, OtherRankError
 from feedline.system.ranks import local_rank, local_world_size
 from feedline.system.signals import ignore_stop_signals
@@ -30,6 +30,7 @@ app.command("eval")(training.evaluate)
 app.command("predict")(shipping.predict)
 app.command("export")(shipping.export)
 app.command("bench")(planning.bench)
+app.command("cache")(cache.cache)
 app.command("schema")(planning.schema)
 
 

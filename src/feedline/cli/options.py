@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 PlanFile = Annotated[Path, Argument(metavar="PLAN", help="A plan file.", show_default=False)]
 PlanOrData = Annotated[
-    Path, Argument(metavar="PLAN_OR_DATA", help="A plan file, or a dataset.", show_default=False)
+    str, Argument(metavar="PLAN_OR_DATA", help="A plan file, or a dataset.", show_default=False)
 ]
 ModelPath = Annotated[
     Path, Argument(metavar="MODEL", help="A run's folder, or a model file.", show_default=False)
@@ -29,6 +29,10 @@ Cache = Annotated[
 DiskCache = Annotated[
     str | None,
     Option(help="Disk for remote and unpacked data, such as 200GB, or 0. By default, up to 50GB."),
+]
+DeepRange = Annotated[
+    tuple[float, float] | None,
+    Option("--range", metavar="LOW HIGH", help="Of deep pixels. By default, as in training."),
 ]
 Csv = Annotated[Path | None, Option(metavar="FILE", help="Also write a row for each picture.")]
 Device = Annotated[str | None, Option(help="cpu, cuda or mps. By default, the best there is.")]

@@ -11,6 +11,7 @@ from typer import Argument, Exit, Option
 from feedline.cli.options import (
     Best,
     Csv,
+    DeepRange,
     Device,
     DiskCache,
     ModelPath,
@@ -53,10 +54,7 @@ def predict(
     column: Annotated[
         str | None, Option(metavar="NAME", help="For a table or shards: the one with the images.")
     ] = None,
-    range: Annotated[
-        tuple[float, float] | None,
-        Option(metavar="LOW HIGH", help="Of deep pixels. By default, as in training."),
-    ] = None,
+    range: DeepRange = None,
     masks: Annotated[
         str | None, Option(metavar="PATH", help="For inpainting: each video's holes.")
     ] = None,

@@ -3,6 +3,7 @@
 import contextlib
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from feedline.errors import FeedlineError
 from feedline.loader.building.plan_builder import PlanBatchBuilder
 from feedline.loader.loader import Loader
 from feedline.loader.opening.data import Data, open_data, open_for_validation
+from feedline.media.deep import Range
 from feedline.models.build import build_model
 from feedline.models.file import read_model
 from feedline.plan.messages import at
@@ -21,7 +23,7 @@ from feedline.plan.training import ModelKeys
 from feedline.report.run_files import PLAN
 from feedline.system.signals import StopRequest
 from feedline.system.usercode import is_reference
-from feedline.tools.saved_model import model_file, open_model
+from feedline.tools.saved_model import model_file, one_range, open_model
 from feedline.tools.table import Row, one_pass, require_table, writing_table
 from feedline.training.checkpoints.run_folder import is_run
 from feedline.training.evaluation import evaluate
@@ -40,15 +42,18 @@ def evaluate_model(
     best: bool = False,
     data: Path | None = None,
     split: str | None = None,
+    range: Range | None = None,
     csv: Path | None = None,
     trust_code: bool = False,
     workers: int | None = None,
     device: str | None = None,
 ) -> dict[str, float]:
     """`given` is a plan, a run's folder or a model file. A file outside any run needs `data`."""
-    if split and not data:
-        raise FeedlineError("--split goes with --data.")
-    other, group = SourceKeys(path=data, split=split) if data else None, Group(device)
+    if (split or range) and not data:
+        raise FeedlineError(f"--{'split' if split else 'range'} goes with --data.")
+    with at("--data"):
+        other = SourceKeys(path=data, split=split, range=range) if data else None
+    group = Group(device)
     if isinstance(given, Plan):
         builder, model = _untrained(given, other, group)
     else:
@@ -99,6 +104,7 @@ def _trained(
             raise FeedlineError(f"{file} lies in no run's folder, so name the data with --data.")
         saved = open_model(file, False, trust_code, group.device)
         plan = saved.plan(card.transforms)
+        other = other.model_copy(update={"range": one_range(card.ranges, other.range)})
         return PlanBatchBuilder(plan, _other_data(plan, other, card.classes), False), saved.module
     plan = Plan.load(file.with_name(PLAN))
     opened = _other_data(plan, other, card.classes) if other else open_data(plan)
@@ -114,8 +120,12 @@ def _trained(
 
 
 def _other_data(plan: Plan, keys: SourceKeys, classes: list[str]) -> Data:
+    sources = [*plan.train, *(plan.val or ())]
+    sources = [each for each in sources if each.path == keys.path] or plan.train
     with at("--data"):
-        return open_for_validation(plan, keys, classes)
+        range_ = one_range((each.range for each in sources), keys.range)
+        data = open_for_validation(plan, keys, classes)
+    return replace(data, val=[replace(subset, range=range_) for subset in data.val])
 
 
 class _WithRows(Task):

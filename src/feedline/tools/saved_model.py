@@ -1,5 +1,6 @@
 """From a model file alone to a network, and the validation pipeline that feeds it."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,11 +12,13 @@ from feedline.loader.building.plan_builder import PlanBatchBuilder
 from feedline.loader.loader import Loader
 from feedline.loader.opening.data import Data
 from feedline.loader.recipes.recipe import Recipe
+from feedline.media.deep import Range
 from feedline.models.build import began_pretrained, build_model
 from feedline.models.file import Card, read_model
 from feedline.models.layout import needs_contiguous
 from feedline.plan.messages import at
 from feedline.plan.plan import Plan, resolved
+from feedline.plan.source import SourceKeys
 from feedline.plan.tasks import TASKS, data_name, recipe_of
 from feedline.plan.training import ModelKeys
 from feedline.plan.transform_list import name_and_settings
@@ -70,6 +73,21 @@ class SavedModel(NamedTuple):
         return Loader(
             builder, split="val", workers=workers, cache=0, device=self.device, rank=0, world_size=1
         )
+
+
+def one_range(trained: Iterable[Range | None], given: Any) -> Range | None:
+    """For other data's deep pixels: the `range` that was `given`, or else that of training."""
+    if given is not None:
+        with at("range"):
+            return SourceKeys(path=Path("unused"), range=given).range
+    ranges = list(dict.fromkeys(trained))
+    if len(ranges) > 1:
+        words = ("none" if each is None else f"[{each[0]:g}, {each[1]:g}]" for each in ranges)
+        raise FeedlineError(
+            f"The model's sources differ in the `range` of their deep pixels: {listing(words)}. "
+            "Say which these pictures have with --range LOW HIGH, or range=(low, high) in Python."
+        )
+    return ranges[0] if ranges else None
 
 
 def model_file(path: Path, best: bool) -> Path:

@@ -17,6 +17,7 @@ from feedline.models.onnx import (
     Arrays,
     FromBytes,
     Inputs,
+    captured,
     checked_graph,
     difference,
     example_images,
@@ -30,6 +31,11 @@ from feedline.models.yolox.scoring import MOST, NMS_IOU
 log = logging.getLogger("feedline")
 
 _ROWS = ["boxes", "all_scores", "labels"]
+# For each of the example images.
+_VALID_SHARES = [
+    *([0, 0, 1, 0.8], [0, 0, 0.9, 1], [0, 0, 1, 1]),
+    *([0, 0, 1, 0.6], [0.2, 0.1, 0.9, 1], [0, 0, 0.5, 1]),
+]
 _CELLS = ["cell_boxes", "cell_scores"]
 # torch has no batched suppression to export, so this part is written in ONNX's own notation.
 _SUPPRESSION = """
@@ -66,12 +72,10 @@ def detector_graph(model: nn.Module, size: Size, threshold: float) -> Any:
         with torch.no_grad():
             if not any(module(image[None])[1].any() for image in inputs["images"][2:]):
                 log.warning("It finds nothing in the test pictures, so no box was compared.")
-    elif model.takes_valid:
-        parts = [[0, 0, 1, 0.8], [0, 0, 0.9, 1], [0, 0, 1, 1], [0, 0, 1, 0.6], [0.2, 0.1, 0.9, 1]]
-        inputs["valid"] = torch.tensor([*parts, [0, 0, 0.5, 1]]) * torch.tensor(size[::-1] * 2)
-        graph = checked_graph(_WithValid(model, tuple), inputs, _ROWS, compare=_unmatched)
     else:
-        graph = checked_graph(FromBytes(model, tuple), inputs, _ROWS, compare=_unmatched)
+        if model.takes_valid:
+            inputs["valid"] = torch.tensor(_VALID_SHARES) * torch.tensor(size[::-1] * 2)
+        graph = checked_graph(_Queries(model, tuple), inputs, _ROWS, [traced, captured], _unmatched)
     # Added after the check, which would have little to compare above the threshold.
     cut = helper.make_node("ThresholdedRelu", ["all_scores"], ["scores"], alpha=float(threshold))
     graph.graph.node.append(cut)
@@ -112,8 +116,8 @@ def _cell_difference(*both: Arrays) -> str | None:
     )
 
 
-class _WithValid(FromBytes):
-    def forward(self, images: Tensor, valid: Tensor) -> Any:  # type: ignore[override]
+class _Queries(FromBytes):
+    def forward(self, images: Tensor, valid: Tensor | None = None) -> Any:
         return self.finish(self.model(self.floats(images), valid))
 
 

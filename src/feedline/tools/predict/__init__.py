@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Generator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from feedline.tools.predict.inputs import expand, located
 from feedline.tools.predict.result import Result
 from feedline.tools.predict.sequences import predict_sequences
 from feedline.tools.predict.stills import Stills, predict_stills
-from feedline.tools.saved_model import SavedModel, open_model
+from feedline.tools.saved_model import SavedModel, one_range, open_model
 from feedline.tools.table import require_table, writing_table
 
 
@@ -95,7 +96,9 @@ def results(
         return
     if others := options.keys() - {"images", "columns", "range"}:
         raise FeedlineError(f"`{listing(others)}` does not apply to a model for {model.data}.")
-    stills = Stills([each for at, x in enumerate(inputs) for each in expand(x, at, options)])
+    range_ = one_range(model.card.ranges, options.pop("range", None))
+    expanded = (expand(given, at, range_, options) for at, given in enumerate(inputs))
+    stills = Stills(list(chain.from_iterable(expanded)), range_)
     if not csv:
         yield from predict_stills(model, task, stills, workers, rows=False)
         return

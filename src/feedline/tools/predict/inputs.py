@@ -1,18 +1,30 @@
 """From what the user gave to the images, videos and arrays in it."""
 
+import logging
 import os
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from feedline.errors import BadRecordError, FeedlineError
+import numpy as np
+from PIL import Image
+
+from feedline.errors import BadRecordError, FeedlineError, listing
+from feedline.media.deep import Range, is_deep_grey, to_bytes
 from feedline.media.image import Pixels
 from feedline.sources.files.listing import IMAGE_SUFFIXES, walk
+from feedline.sources.layouts.shards.webdataset import WebDataset
+from feedline.sources.layouts.tables.image_table import WITHOUT_IMAGE
+from feedline.sources.layouts.tables.unlabelled import is_table, open_rows
 from feedline.sources.layouts.videos.sequences import VIDEO_SUFFIXES, natural, video_file
+from feedline.sources.source import Source
 from feedline.sources.user_dataset import as_pixels
 from feedline.storage import tree
 from feedline.storage.path import StoragePath, absolute, enter
 from feedline.storage.patterns import is_pattern
+
+log = logging.getLogger("feedline")
 
 _MEDIA = IMAGE_SUFFIXES + VIDEO_SUFFIXES
 
@@ -42,16 +54,48 @@ def located(given: str | os.PathLike[str]) -> Path:
     return StoragePath(given).expanduser() if tree.is_local(str(path)) else path
 
 
-def expand(given: Any, number: int, options: dict[str, Any]) -> Iterator[Input]:
-    """`given` is a `located` path or an image. `options` are the keys of a table or of shards."""
+def expand(
+    given: Any, number: int, range: Range | None, options: dict[str, Any]
+) -> Iterator[Input]:
+    """`given` is a `located` path or an image. `options` are a table's `images` and `columns`."""
     if not isinstance(given, Path):
+        if range and isinstance(given, Image.Image) and is_deep_grey(given):
+            given = to_bytes(np.asarray(given), range)
         yield Input(None, array=as_pixels(given, f"Input {number}"))
+        return
+    is_media = given.name.lower().endswith(_MEDIA) and not given.is_dir()
+    if given.is_dir() and not options and (names := sorted(walk(given, _MEDIA), key=natural)):
+        yield from (_file(str(given / name), name) for name in names)
+    elif not is_media and (source := _records(absolute(given), **options)) is not None:
+        yield from _inputs_of(source)
+    elif options:
+        raise FeedlineError(f"`{listing(options)}` is for tables or shards; {given} is neither.")
+    elif is_pattern(given):
+        raise FeedlineError(f"{given} names no shards. For images, give their folder.")
     elif not given.is_dir():
         yield _file(str(given), given.name)
-    elif names := sorted(walk(given, _MEDIA), key=natural):
-        yield from (_file(str(given / name), name) for name in names)
     else:
         raise FeedlineError(f"{given} has no images or videos.")
+
+
+def _records(path: Path, images: Any = None, columns: Any = None) -> Source[Any] | None:
+    """All of a table or of shards, whatever their labels."""
+    if is_table(path):
+        return open_rows(path, images, columns)
+    if images or not WebDataset.recognises_with(path, {"columns": columns} if columns else {}):
+        return None
+    return WebDataset(path, None, {**(columns or {}), "label": None})
+
+
+def _inputs_of(source: Source[Any]) -> Iterator[Input]:
+    yield from (Input(source.file(at), id_, id=id_) for at, id_ in enumerate(source.ids))
+    for kind, file, line, detail in source.notes:
+        if kind == WITHOUT_IMAGE:
+            where = f"{file}, line {line}" if line else file
+            yield Input(detail, id=detail, fault=f"no image was found for it ({where})")
+    for kind, count in Counter(note.kind for note in source.notes).items():
+        if kind != WITHOUT_IMAGE:
+            log.warning("%s: %s.", kind.capitalize(), f"{count:,}")
 
 
 def _file(file: str, name: str) -> Input:

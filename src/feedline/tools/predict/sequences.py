@@ -8,7 +8,7 @@ import numpy as np
 
 from feedline.errors import BadRecordError, FeedlineError
 from feedline.loader.recipes.sequences import SequenceRecipe
-from feedline.sources.recognition import find_layout, open_split
+from feedline.sources.recognition import find_layout, open_split, splits_of
 from feedline.sources.subset import SourceSubset
 from feedline.tools.predict.result import Result, failure
 from feedline.tools.read_through import read_through
@@ -33,7 +33,7 @@ def predict_sequences(
                 f"A model for {model.data} takes paths of {recipe.kind}, not arrays."
             )
         layout = find_layout(path.absolute(), kind=recipe.kind)
-        splits: list[str | None] = [*layout.splits(path.absolute())]
+        splits: list[str | None] = [*splits_of(layout, path.absolute(), options)]
         for split in splits or [None]:
             source = open_split(layout, path.absolute(), split, "val", options)
             subset = SourceSubset("input", source, np.zeros(0, np.int64))

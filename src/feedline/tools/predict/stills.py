@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 from feedline.errors import BadRecordError
+from feedline.media.deep import Range
 from feedline.media.image import Pixels, read_image
 from feedline.sources.layouts.videos.sequences import video_file
 from feedline.sources.record import Record
@@ -31,8 +32,8 @@ class Stills(Source[Record]):
 
     is_labelled = False
 
-    def __init__(self, inputs: Sequence[Input]) -> None:
-        self.inputs = inputs
+    def __init__(self, inputs: Sequence[Input], range: Range | None) -> None:
+        self.inputs, self.range = inputs, range
         self._starts = list(accumulate((each.length for each in inputs), initial=0))
         self.ids = Numbers(self._starts[-1])
 
@@ -48,7 +49,9 @@ class Stills(Source[Record]):
         given, frame = self._locate(index)
         if given.file is None:
             return np.asarray(given.array)
-        return video_file(given.file).frames([frame])[0] if given.frames else read_image(given.file)
+        if given.frames:
+            return video_file(given.file).frames([frame])[0]
+        return read_image(given.file, self.range)
 
     def _locate(self, index: int) -> tuple[Input, int]:
         at = bisect_right(self._starts, index) - 1
@@ -79,7 +82,7 @@ def _predictions(
     model: SavedModel, task: Task, stills: Stills, workers: int | None, rows: bool
 ) -> Generator[tuple[dict[str, Any], Row | None] | None]:
     """A prediction and a row for each still; None for those that the loader left out as bad."""
-    subset = SourceSubset("input", stills, np.zeros(0, np.int64))
+    subset = SourceSubset("input", stills, np.zeros(0, np.int64), range=stills.range)
     workers = 0 if workers is None and len(stills) <= FEW else workers
     done = 0
     with model.loader(subset, workers, model.card.transforms) as loader:

@@ -73,7 +73,7 @@ def _timing(file: str) -> Timing:
         is_turned = video.size != (stream.height, stream.width)
         packets = packets_of(container, stream)
         pairs = ((each.dts if each.pts is None else each.pts, each.duration) for each in packets)
-        stamps = np.fromiter(pairs, (np.float64, 2))[video._index.packets]  # NaN where absent
+        stamps = np.fromiter(pairs, (np.float64, 2))[video.packets]  # NaN where absent
     # Sorted, since some containers know only the order of decoding.
     starts, lengths = stamps[np.argsort(stamps[:, 0])].T
     times = np.append(starts, starts[-1] + (lengths[-1] if lengths[-1] > 0 else 1 / (rate * unit)))

@@ -5,6 +5,7 @@ import io
 import os
 import threading
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any, BinaryIO, NamedTuple
 
 import xxhash
@@ -122,7 +123,8 @@ def open_parquet(file: str) -> Iterator[ParquetFile]:
             ) from error
 
 
-class RowGroup(NamedTuple):
+@dataclass
+class RowGroup:
     """The `Packing` of a value that can be had only by unpacking all those of its row group.
 
     They go to the disk cache together. The latest group stays in memory, for reads in order.

@@ -202,6 +202,33 @@ def test_a_value_of_where_that_no_row_has_is_reported(dataset):
     assert [note.detail for note in source.notes] == ["label: bb"]
 
 
+def test_rows_that_a_slip_may_have_left_out_are_reported(dataset):
+    rows = "1.jpg,a,head,train\n2.jpg,a,Head.,train\n3.jpg,a,head,trian\n"
+    root = dataset(f"file,label,site,set\n{rows}")
+    source = fl.open_source(root, where={"site": "head"}, columns={"split": "set"})
+    assert (len(source), [note.detail for note in source.notes]) == (1, ['"trian"', "site: Head."])
+
+
+def test_a_group_is_one_however_its_number_is_spelt(dataset):
+    root = dataset("file,label,who\n1.jpg,a,7\n2.jpg,a,7.0\n3.jpg,a,70\n")
+    groups = fl.open_source(root, columns={"group": "who"}).groups
+    assert groups[0] == groups[1] != groups[2]
+
+
+@pytest.mark.parametrize(
+    ("task", "table", "message"),
+    [
+        ("classify", "Details,,Values,\nfile,a,b,c\n1.jpg,0,1,0\n", "two rows of headers"),
+        ("classify", "file,label\n", "has one row, which names no image"),
+        ("multilabel", "file,tags\n1.jpg,\n", "gives no image a label"),
+        ("detect", "file,label,a,b,c,d\n1.jpg,cat,1,2,3,4\n", "Call them xmin, ymin"),
+    ],
+)
+def test_a_table_of_the_wrong_shape_names_the_cause(tmp_path, task, table, message):
+    with pytest.raises(FeedlineError, match=message):
+        fl.open_source(write(tmp_path, {"a.csv": table, "1.jpg": None}) / "a.csv", task=task)
+
+
 def test_a_split_column_finds_each_splits_own_images(dataset):
     table = "id,label,set\n1,b,train\n2,a,train\n1,b,validation\n1,,test\n"
     root = dataset(table, ["train/1.jpg", "train/2.jpg", "val/1.jpg", "test/1.jpg"])

@@ -116,8 +116,8 @@ def scan_boxes(request: Request, known: Sequence[str], watch: Watch) -> Index:
         if corners and not (name := LONE_CLASS if label is None else class_name(cells[label])):
             table.note(WITHOUT_CLASS, line, written)
         elif corners:
-            ignore = any(flag_in(cells[place]) for place in box.ignore)
-            boxes.extend((number, codes.setdefault(name, len(codes)), line, ignore, *corners))
+            is_ignored = any(flag_in(cells[place]) for place in box.ignore)
+            boxes.extend((number, codes.setdefault(name, len(codes)), line, is_ignored, *corners))
 
     packer, classes = BoxPacker(root, watch), class_order(codes, known)
     packer.notes += [*table.notes, *table.selection.notes()]

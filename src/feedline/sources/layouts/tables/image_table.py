@@ -48,6 +48,8 @@ class ImageTable:
             for place in given or range(len(self.names))
             if (found := self._finder.image_folders(file, root, self.samples[place], images, split))
         }
+        if not folders and len(list(islice(table, 2))) < 2:
+            raise FeedlineError(f"{file} has one row, which names no image: {listing(self.names)}.")
         if not folders:
             raise _no_images(request, self.names, self.samples[given[0]][-1:] if given else None)
         self._has_header = table.declared is not None or not any(
@@ -90,6 +92,12 @@ class ImageTable:
 
     def find(self, written: str) -> str | None:
         return self._finder.image_in(written, self._folders)
+
+    def has_two_headers(self) -> bool:
+        """As a spreadsheet has, with a few titles above the names of all its columns."""
+        second = next(self.rows(), (0, []))[1]
+        has_gaps = not all(self.names[1:]) and all(map(str.strip, second))
+        return bool(has_gaps and second and not self.find(self.written(second)))
 
     def forget_listings(self) -> None:
         """They are as large as the index that is about to be made."""

@@ -149,15 +149,13 @@ class CsvBoxes(_TableLayout, BoxLayout):
     @classmethod
     def is_evident(cls, path: Path) -> bool:
         """Not beside class folders or a table of classes, to which it only adds."""
+        if not all(map(finding.has_boxes, cls.label_files(path))):
+            return False
         others = finding.tables_of(path, cls.suffixes, finding.may_have_labels, Columns())
         plain = [f for files in others.values() for f in files if not finding.has_boxes(f)]
         if finding.is_sorted(path) or any("fits" in CsvTable._survey(f, "labels") for f in plain):
             return False
         return cls._survey(path, "boxes").get("fits", "boxes") == "boxes"
-
-    @classmethod
-    def _is_own_file(cls, file: Path) -> bool:
-        return super()._is_own_file(file) and finding.has_boxes(file)
 
 
 class _OfParquet:

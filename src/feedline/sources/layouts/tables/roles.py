@@ -69,8 +69,9 @@ def label_columns(
         is_one_hot = set(ones_in_rows([samples[c] for c in free])) == {1}
         if is_one_hot or kind == "multilabel" or sum(is_label_name(names[c]) for c in free) != 1:
             return free
-    is_told = any(is_label_name(names[c]) for c in others)
-    return [one_of(others if is_told else free or others, LABEL_WORDS, names, what)]
+    telling = LABEL_WORDS | {"tags"} if kind == "multilabel" else LABEL_WORDS
+    is_told = any(telling.intersection(words(names[c])) for c in others)
+    return [one_of(others if is_told else free or others, telling, names, what)]
 
 
 def ones_in_rows(columns: Samples) -> list[int]:

@@ -30,6 +30,8 @@ def label_places(kind: Kind, table: ImageTable, taken: Sequence[int]) -> list[in
     names, (file, _, columns, *_) = table.names, table.request
     if columns.label:
         return [place_of(name, names, file) for name in columns.label]
+    if table.has_two_headers():
+        raise FeedlineError(f"{file} seems to have two rows of headers; delete the upper one.")
     others = [place for place, name in enumerate(names) if name and place not in taken]
     return label_columns(kind, names, table.samples, others, file)
 
@@ -73,12 +75,12 @@ class _Scan:
                 for column in (ids, odd_files)
             )
             records -= np.searchsorted(sorted(lost), records).astype(np.int32)
-        if not len(ids):
+        classes, columns = self._labels.pack(records, known) if len(ids) else ([], {})
+        if not classes:
             raise FeedlineError(
                 f"{self._table.request.file} gives no image a label in the column "
                 f'"{listing(self._labels.columns)}".'
             )
-        classes, columns = self._labels.pack(records, known)
         columns |= self._assigned.pack(records)
         notes = [*self._table.notes, *self._table.selection.notes()]
         index = pack_ids(self._root, ids, odd_files, classes, notes, **columns)  # type: ignore[arg-type]

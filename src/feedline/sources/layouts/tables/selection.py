@@ -1,5 +1,6 @@
 """Which of a table's rows a source takes, and the group and the fold of each."""
 
+import unicodedata
 from array import array
 from collections.abc import Sequence
 from typing import Any
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 
 from feedline.errors import FeedlineError, listing
 from feedline.order.hashing import key_of
-from feedline.sources.files.listing import clean_name, split_name
+from feedline.sources.files.listing import SPLITS, clean_name, split_name
 from feedline.sources.layouts.tables.cells import flag_in, number_in
 from feedline.sources.layouts.tables.keys import Columns, Value, Where, place_of
 from feedline.sources.layouts.tables.labels import by_record
@@ -29,7 +30,7 @@ class Selection:
         self._split = None if columns.split is None else place_of(columns.split, names, table)
         self.split_places = [] if self._split is None else [self._split]
         self.places = [*(test.place for test in self._tests), *self.split_places]
-        self._unassigned = False
+        self._splits: set[str] = set()
 
     def takes(self, cells: Sequence[str]) -> bool:
         if not all([test.passes(cells) for test in self._tests]):  # noqa: C419  each sees all rows
@@ -37,23 +38,28 @@ class Selection:
         return self._split is None or self._wanted in (None, self.split_of(cells))
 
     def split_of(self, cells: Sequence[str]) -> str:
-        name = "" if self._split is None else split_name(clean_name(cells[self._split].strip()))
-        self._unassigned |= self._split is not None and not name
+        if self._split is None:
+            return ""
+        self._splits.add(name := split_name(clean_name(cells[self._split].strip())))
         return name
 
     def notes(self) -> list[Note]:
-        """Once all rows were seen."""
-        notes = [
-            Note("values of `where` that no row has", self._table, None, f"{test.name}: {value}")
-            for test in self._tests
-            for value in test.unmet
-        ]
-        kind = "tables whose rows without a split are left out"
-        return notes + [Note(kind, self._table)] * self._unassigned
+        """Once all rows were seen: of what may have been left out by a slip."""
+        odd = sorted(self._splits - {*SPLITS, self._wanted})
+        found = [("unusual splits left out", f'"{name}"') for name in odd[:_SHOWN]]
+        for test in self._tests:
+            unmet, near = (
+                "values of `where` that no row has",
+                "values like those of `where` left out",
+            )
+            found += [(unmet, f"{test.name}: {value}") for value in test.unmet]
+            found += [(near, f"{test.name}: {cell}") for cell in test.near_misses()]
+        return [Note(kind, self._table, None, detail) for kind, detail in found]
 
     def nothing_taken(self, header: Sequence[str] = ()) -> FeedlineError:
         values = "; ".join(
-            f'"{test.name}" has {listing([v for v in test.seen if v not in header], _SHOWN)}'
+            f'"{test.name}" has '
+            + (listing([v for v in test.seen if v not in header], _SHOWN) or "nothing")
             for test in self._tests
         )
         rows = "rows" if self._split is None or not self._wanted else f"{self._wanted} rows"
@@ -79,6 +85,14 @@ class _Test:
             self.seen[cell] = bool(met)
         return bool(met)
 
+    def near_misses(self) -> list[str]:
+        wanted = {_letters(value) for value in self._values if isinstance(value, str)} - {""}
+        return [cell for cell, met in self.seen.items() if not met and _letters(cell) in wanted]
+
+
+def _letters(text: str) -> str:
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", text).casefold()))
+
 
 def _is(cell: str, value: Value) -> bool:
     if value is None or isinstance(value, str):
@@ -102,7 +116,8 @@ class Assignments:
         for key, place in self._places.items():
             cell = clean_name(cells[place].strip())
             if key == "groups":
-                self._values[key].append(key_of("group", cell) if cell else key_of("id", id_))
+                group = cell.removesuffix(".0")  # as pandas writes whole numbers beside a gap
+                self._values[key].append(key_of("group", group) if group else key_of("id", id_))
             elif (fold := number_in(cell)) is None or fold % 1 or abs(fold) >= 1 << 31:
                 raise FeedlineError(
                     f'its fold is "{cell}", but must be a whole number. Leave such rows out with '

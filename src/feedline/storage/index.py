@@ -61,7 +61,9 @@ class Index:
         return Strings(self, name)
 
     def __getstate__(self) -> object:
-        return self._origin or self.__dict__
+        if self._origin and self._origin[0].exists():
+            return self._origin
+        return self.__dict__ | {"_origin": None}  # also after the cache folder was cleared
 
     def __setstate__(self, state: Any) -> None:
         if isinstance(state, tuple):

@@ -135,11 +135,19 @@ def test_a_lock_left_on_another_machine_is_named_and_passed(reader, tmp_path, mo
 def test_a_worker_accepts_the_same_index_made_again(reader, tmp_path, monkeypatch):
     monkeypatch.setattr(index, "MAP_FROM", 0)
     first = reader.open()
+    pickled = pickle.dumps(first)
     stored_file(tmp_path).unlink()
     with pytest.raises(FeedlineError, match="run again"):
-        pickle.loads(pickle.dumps(first))
+        pickle.loads(pickled)
     reader.open()
-    assert pickle.loads(pickle.dumps(first)).facts == {"text": "one"}
+    assert pickle.loads(pickled).facts == {"text": "one"}
+
+
+def test_an_index_whose_file_was_cleared_travels_whole(reader, tmp_path, monkeypatch):
+    monkeypatch.setattr(index, "MAP_FROM", 0)
+    first = reader.open()
+    stored_file(tmp_path).unlink()
+    assert list(pickle.loads(pickle.dumps(first)).strings("words")) == WORDS
 
 
 def test_data_opens_without_a_usable_cache_folder(reader, tmp_path):

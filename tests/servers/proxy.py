@@ -30,6 +30,13 @@ class Request(NamedTuple):
     fault: object  #: that it met, or None
 
 
+def answer(status, body="", headers=None):
+    """A whole answer, to be played as a fault."""
+    fields = {"Content-Length": len(body.encode()), **(headers or {})}
+    lines = [f"HTTP/1.1 {status} Played", *(f"{name}: {each}" for name, each in fields.items())]
+    return "\r\n".join([*lines, "", body]).encode()
+
+
 class Proxy:
     """For GET and HEAD."""
 
@@ -46,9 +53,9 @@ class Proxy:
         """Play `fault` `times` times (None: always), once `after` requests have passed.
 
         Only requests count whose decoded path and query hold the regular expression `match`.
-        A fault is a status, or a whole answer as bytes, or one of: "reset", "cut" and "stall"
-        (halfway through the body), "silence", "damage" (zeros for a body), "no ranges",
-        "no conditions" (If-Match is dropped), "weak etag" and "no etag".
+        A fault is a status, or an `answer`, or one of: "reset", "cut" and "stall"
+        (halfway through the body), "silence", "hold" (until `heal`), "damage" (zeros for a body),
+        "no ranges", "no conditions" (If-Match is dropped), "weak etag" and "no etag".
         """
         self._call("fail", [fault, times, after, match, method])
 
@@ -82,11 +89,13 @@ class _Server:
     def __init__(self, port):
         self._port, self._lock = port, threading.Lock()
         self._latency, self._rules, self._seen = 0, [], []
+        self._healed = threading.Event()
 
     def delay(self, seconds):
         self._latency = seconds
 
     def fail(self, rule):
+        self._healed.clear()
         self._rules.append(rule)
 
     def requests(self):
@@ -97,6 +106,7 @@ class _Server:
 
     def heal(self):
         self._rules = []
+        self._healed.set()
 
     def accept(self, listener):
         while True:
@@ -111,9 +121,11 @@ class _Server:
                 while True:
                     request = b"".join(_read_head(client))
                     fault = self._note(request)
+                    if fault == "hold":
+                        self._healed.wait()
                     if self._latency:
                         time.sleep(self._latency)
-                    _answer(request, fault, client, origin, pipe)
+                    _pass_on(request, fault, client, origin, pipe)
 
     def _note(self, request):
         head = request.decode("latin-1")
@@ -162,10 +174,10 @@ class _Pipe:
         os.close(self._in)
 
 
-def _answer(request, fault, client, origin, pipe):
+def _pass_on(request, fault, client, origin, pipe):
     """Raises `ConnectionError` to end the connection."""
     if isinstance(fault, int):
-        fault = b"HTTP/1.1 %d Fault\r\nContent-Length: 0\r\n\r\n" % fault
+        fault = answer(fault)
     if isinstance(fault, bytes):
         client.sendall(fault)
         return
@@ -220,13 +232,13 @@ def _main():
         socket.create_server(("127.0.0.1", 0), backlog=1024),
     )
     threading.Thread(target=server.accept, args=(listener,), daemon=True).start()
-    answer = listener.getsockname()[1]
+    result = listener.getsockname()[1]
     with contextlib.suppress(EOFError, KeyboardInterrupt):
         while True:
-            pickle.dump(answer, sys.stdout.buffer)
+            pickle.dump(result, sys.stdout.buffer)
             sys.stdout.flush()
             name, *arguments = pickle.load(sys.stdin.buffer)
-            answer = getattr(server, name)(*arguments)
+            result = getattr(server, name)(*arguments)
 
 
 if __name__ == "__main__":

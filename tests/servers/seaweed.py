@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import random
 import shutil
 import socket
 import subprocess
@@ -21,14 +22,18 @@ def find_weed():
 
 
 def free_ports(count):
-    with contextlib.ExitStack() as stack:
-        held = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
-        return [each.getsockname()[1] for each in held]
+    """Below those of outgoing connections, one of which could take a port before its server does."""
+    ports = set()
+    while len(ports) < count:
+        port = random.SystemRandom().randrange(20000, 32000)
+        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            ports.add(port)
+    return list(ports)
 
 
 def tied(command, **options):
     """Start a server that ends when its `stdin` is closed, and so with this process."""
-    script = '"$@" & server=$!; read _; kill -9 $server; wait'
+    script = 'exec 3<&0; (read _ <&3; kill -9 0) & exec "$@"'  # 0 is its own new process group
     return subprocess.Popen(
         ["sh", "-c", script, "sh", *map(str, command)],
         stdin=subprocess.PIPE,
@@ -42,9 +47,10 @@ class Seaweed:
 
     def __init__(self, folder):
         key = {"accessKey": KEYS["AWS_ACCESS_KEY_ID"], "secretKey": KEYS["AWS_SECRET_ACCESS_KEY"]}
+        uses = ["Read", "Write", "List"]
         identities = [
-            {"name": "test", "credentials": [key], "actions": ["Admin", "Read", "Write", "List"]},
-            {"name": "anonymous", "actions": [f"Read:{PUBLIC_BUCKET}", f"List:{PUBLIC_BUCKET}"]},
+            {"name": "test", "credentials": [key], "actions": ["Admin", *uses]},
+            {"name": "anonymous", "actions": [f"{each}:{PUBLIC_BUCKET}" for each in uses]},
         ]
         (folder / "s3.json").write_text(json.dumps({"identities": identities}))
         parts = ("s3", "master", "volume", "filer")
@@ -52,13 +58,19 @@ class Seaweed:
         ports = dict(zip(names, free_ports(len(names)), strict=True))
         command = [
             *(find_weed(), "server", f"-dir={folder}", "-ip=127.0.0.1", "-ip.bind=127.0.0.1"),
-            *("-master.telemetry=false", "-master.volumeSizeLimitMB=1024", "-volume.max=30"),
+            *(
+                "-master.telemetry=false",
+                "-master.volumeSizeLimitMB=1024",
+                "-volume.max=30",
+            ),
             *("-volume.minFreeSpace=0", "-s3", "-s3.port.iceberg=0", "-s3.config=s3.json"),
             *(f"-{name}={port}" for name, port in ports.items()),
         ]
+        self._ports = list(ports.values())
         self.port, self._log = ports["s3.port"], folder / "log"
         with self._log.open("w") as log:
-            self.process = tied(command, cwd=folder, stdout=log, stderr=log)
+            environment = os.environ | {"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}  # not 7 at once
+            self.process = tied(command, cwd=folder, env=environment, stdout=log, stderr=log)
         self.client = _client(f"http://127.0.0.1:{self.port}")
         self._wait()
 
@@ -77,17 +89,21 @@ class Seaweed:
 
     def close(self):
         self.process.communicate(b"\n")
+        for port in self._ports:  # it makes these whatever its folder is
+            for socket_file in Path("/tmp").glob(f"seaweedfs-*-{port}.sock"):
+                socket_file.unlink()
 
     def _wait(self):
         from botocore.exceptions import BotoCoreError, ClientError
 
         deadline, absent = time.monotonic() + 120, [BUCKET, PUBLIC_BUCKET]
-        while time.monotonic() < deadline:
+        while time.monotonic() < deadline and self.process.poll() is None:
             with contextlib.suppress(BotoCoreError, ClientError):
                 while absent:
                     self.client.create_bucket(Bucket=absent[-1])
                     absent.pop()
-                self.put("ready", bytes(4096))
+                for bucket in (BUCKET, PUBLIC_BUCKET):  # after the first write it warms up for 15 s
+                    self.put("ready", bytes(4096), bucket)
                 return
             time.sleep(0.2)
         self.close()

@@ -28,7 +28,7 @@ def regions(monkeypatch):
     """The region of each decode, or None for a whole one."""
     seen, decode = [], image.decode
 
-    def spy(data, file, scale=1, region=None):
+    def spy(data, file, scale=1, region=None, range=None):
         seen.append(region)
         return decode(data, file, scale, region)
 

@@ -49,7 +49,8 @@ def test_a_file_overwritten_between_jobs_is_not_served_from_its_copy(pets):
 def test_bytes_that_were_damaged_on_their_way_into_the_copy_are_read_afresh(
     pets, monkeypatch, caplog
 ):
-    expected, read, spoilt = rest_of(loader_of(pets)), local.read, set()
+    earlier = loader_of(pets)  # while it lives, the files are known to be sound
+    expected, read, spoilt = rest_of(earlier), local.read, set()
 
     def cut_once(place):
         data, version = read(place)

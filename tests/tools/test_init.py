@@ -11,6 +11,7 @@ import feedline as fl
 from feedline.loader.opening.data import open_data
 from feedline.plan.plan import resolved
 from feedline.tools import init
+from feedline.tools.init import choices
 from feedline.transforms.spatial import CenterCrop
 from tests.cli.running import TINY, feedline, picture, write_boxes, write_classes
 from tests.media.video_files import moving_frames, write_frames, write_video
@@ -37,6 +38,21 @@ def davis(root):
         for n in range(2):
             write_frames(root / folder / f"v{n}", moving_frames(6, seed=n))
     return root
+
+
+def photos(root):
+    for number in range(4):
+        (folder := root / "ab"[number % 2]).mkdir(parents=True, exist_ok=True)
+        Image.new("RGB", (300, 200), (number, 0, 0)).save(folder / f"{number}.png")
+    return root
+
+
+def boxed_photos(root, boxes=1):
+    files = {"classes.txt": "cat"}
+    for number in range(4):
+        files[f"{number}.png"] = picture(number, size=(240, 320))
+        files[f"{number}.txt"] = "".join(f"0 {0.2 + n / 99} 0.5 0.2 0.2\n" for n in range(boxes))
+    return write(root, files)
 
 
 def scenes(root):
@@ -145,9 +161,55 @@ def test_train_takes_bare_data_and_the_same_command_resumes(tmp_path, monkeypatc
 def test_a_classifier_gets_its_published_size_and_crop(tmp_path, monkeypatch, size, crop_pct):
     published = timm.models.PretrainedCfg(input_size=(3, size, size), crop_pct=crop_pct)
     monkeypatch.setattr(timm, "get_pretrained_cfg", {"resnet18": published}.get)
-    for number in range(4):
-        (folder := tmp_path / "data" / "ab"[number % 2]).mkdir(parents=True, exist_ok=True)
-        Image.new("RGB", (300, 200), (number, 0, 0)).save(folder / f"{number}.png")
-    validation = resolved(written(tmp_path, tmp_path / "data")).validation
+    monkeypatch.setattr(choices, "find_spec", lambda _: None)
+    validation = resolved(written(tmp_path, photos(tmp_path / "data"))).validation
     assert validation.largest_size == (size, size)
     assert validation.transforms[0] == CenterCrop(crop_pct)
+
+
+@pytest.mark.parametrize(
+    ("make", "best", "otherwise"),
+    [(photos, "dinov2-small", "resnet18"), (boxed_photos, "detr-resnet-50", "yolox-nano")],
+)
+def test_few_photos_get_a_model_from_transformers_if_it_is_installed(
+    tmp_path, monkeypatch, make, best, otherwise
+):
+    data = make(tmp_path / "data")
+    model = written(tmp_path / "with", data).model
+    assert (model.name, model.pretrained) == (f"transformers/facebook/{best}", True)
+    scratch = written(tmp_path / "scratch", data, "--no-pretrained")
+    assert (scratch.model.name, scratch.stages[0].freeze) == (otherwise, None)
+    monkeypatch.setattr(choices, "find_spec", lambda _: None)
+    assert written(tmp_path / "without", data).model.name == otherwise
+    assert "feedline[transformers]" in (tmp_path / "without/plans/plan.yaml").read_text()
+
+
+def test_crowded_pictures_do_not_get_detr(tmp_path):
+    assert written(tmp_path, boxed_photos(tmp_path / "data", 60)).model.name == "yolox-nano"
+
+
+def test_flags_name_a_tables_label_group_and_images_and_its_folds_are_seen(tmp_path):
+    rows = [f"i{n},{'ab'[n % 2]},{'xyz'[n % 3]},p{n // 2},{n // 2 % 3}\n" for n in range(24)]
+    files = {f"photos/i{n}.jpg": None for n in range(24)}
+    write(tmp_path, {"meta/all.csv": "image,dx,site,patient,fold\n" + "".join(rows), **files})
+    table, plan = tmp_path / "meta/all.csv", tmp_path / "plan.yaml"
+    usual = (table, "--images", tmp_path / "photos")
+    assert "--label" in feedline("init", *usual, "--out", plan).err
+    named = (*usual, "--label", "dx", "--group", "patient")
+    assert feedline("init", *named, "--out", plan, "--no-pretrained").status == 0
+    (source,) = fl.Plan.load(plan).train
+    assert source.columns == {"label": "dx", "group": "patient", "fold": "fold"}
+    assert (source.images, source.fold, source.holdout) == (tmp_path / "photos", 0, None)
+    for arguments in (named, [plan]):
+        (report,) = feedline("check", *arguments, "--json", "--workers", 0).lines
+        assert (report["errors"], list(report["sources"][0]["classes"])) == (0, ["a", "b"])
+        assert "csv: " in report["recognised"][0]
+
+
+def test_a_tables_own_split_column_takes_the_place_of_a_holdout(tmp_path):
+    rows = [f"{n}.jpg,{'ab'[n % 2]},{'val' if n < 4 else 'train'}\n" for n in range(12)]
+    files = {f"data/{n}.jpg": None for n in range(12)}
+    write(tmp_path, {"data/all.csv": "file,label,split\n" + "".join(rows), **files})
+    assert feedline("init", tmp_path / "data", "--out", tmp_path / "plan.yaml").status == 0
+    data = open_data(fl.Plan.load(tmp_path / "plan.yaml"))
+    assert [len(subset) for subset in (*data.train, *data.val)] == [8, 4]

@@ -23,7 +23,13 @@ _SPREADS = ("width", "height", "box_width", "box_height", "frames")
 
 
 def report_text(report: "Report") -> str:
-    sections = [*_sources(report.sources), *_classes(report.sources), *_stages(report.stages)]
+    recognised = "\n".join(f"Recognised {plain(each)}." for each in report.recognised)
+    sections = [
+        *filter(None, [recognised]),
+        *_sources(report.sources),
+        *_classes(report.sources),
+        *_stages(report.stages),
+    ]
     sections += ["\n".join(report.storage["advice"])] if report.storage else []
     by_kind = defaultdict(list)
     for finding in sorted(report.findings, key=lambda finding: finding.level == "error"):

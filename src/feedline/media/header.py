@@ -5,9 +5,13 @@ from collections.abc import Iterator
 from contextvars import ContextVar
 from typing import NamedTuple
 
+import xxhash
+
 from feedline.storage.files import contents_key
 from feedline.system.memory import SharedBlock
 from feedline.system.table import SharedTable
+
+_CHECKSUM = (1 << 19) - 1
 
 
 class ImageHeader(NamedTuple):
@@ -23,10 +27,21 @@ class ImageHeader(NamedTuple):
         return (self.width, self.height) if self.orientation > 4 else (self.height, self.width)
 
 
+class Verified(NamedTuple):
+    header: ImageHeader
+    is_jpeg: bool
+    checksum: int
+
+
+def checksum_of(data: bytes) -> int:
+    return xxhash.xxh3_64_intdigest(data) & _CHECKSUM
+
+
 class VerifiedHeaders:
     """The headers of image files that were decoded whole once, shared by a machine's workers.
 
-    Only these may be decoded in part, since a part could hide damage.
+    Only these may be decoded in part, since a part could hide damage. A value holds 20 bits for
+    each side, 4 for the orientation, 1 for a JPEG, and 19 of a checksum of the bytes.
     """
 
     BYTES = SharedTable.BYTES
@@ -34,15 +49,17 @@ class VerifiedHeaders:
     def __init__(self, block: SharedBlock) -> None:
         self._table = SharedTable(block)
 
-    def get(self, key: int) -> tuple[ImageHeader, bool] | None:
-        """The file's header, and whether it is a JPEG."""
+    def get(self, key: int) -> Verified | None:
         if not (value := self._table.get(key)):
             return None
-        return ImageHeader(value >> 36, value >> 8 & 0xFFFFFFF, value & 15), bool(value & 16)
+        header = ImageHeader(value >> 44, value >> 24 & 0xFFFFF, value >> 20 & 15)
+        return Verified(header, bool(value >> 19 & 1), value & _CHECKSUM)
 
-    def put(self, key: int, header: ImageHeader, is_jpeg: bool) -> None:
-        value = header.height << 36 | header.width << 8 | is_jpeg << 4 | header.orientation
-        self._table.put(key, value)
+    def put(self, key: int, verified: Verified) -> None:
+        (height, width, orientation), is_jpeg, checksum = verified
+        self._table.put(
+            key, height << 44 | width << 24 | orientation << 20 | is_jpeg << 19 | checksum
+        )
 
 
 _VERIFIED: ContextVar[VerifiedHeaders | None] = ContextVar("verified headers", default=None)
@@ -61,4 +78,4 @@ def knowing(verified: VerifiedHeaders | None) -> Iterator[None]:
 def known_header(file: str) -> ImageHeader | None:
     verified = _VERIFIED.get()
     known = verified and verified.get(contents_key(file))
-    return known[0] if known else None
+    return known.header if known else None

@@ -10,7 +10,7 @@ from feedline.media import image, jpeg
 from feedline.media.cache import PixelCache
 from feedline.media.deep import Range
 from feedline.media.faults import Faults
-from feedline.media.header import VerifiedHeaders
+from feedline.media.header import Verified, VerifiedHeaders, checksum_of
 from feedline.media.image import ImageHeader, Pixels
 from feedline.media.jpeg import Region
 from feedline.order.hashing import fold, key_of
@@ -77,9 +77,8 @@ class ImageFile:
         self._key = contents_key(file)
         self._cached_as = key_of(self._key, repr(range)) if range else self._key
         self._data: bytes | None = None
-        known = store.verified and store.verified.get(self._key)
-        self._is_verified = bool(known)
-        self.header, self._is_jpeg = known or self._inspect()
+        self._verified = known = store.verified.get(self._key) if store.verified else None
+        self.header, self._is_jpeg = known[:2] if known else self._inspect()
         self.reducible = self._is_jpeg and not exact
 
     def pixels(self, scale: int, region: Callable[[], Region]) -> Pixels:
@@ -88,7 +87,7 @@ class ImageFile:
             note_kept(self._file)
             return cached
         keep = cache and cache.has_room(3 * self.header.height * self.header.width // scale**2)
-        if self._is_verified and self._is_jpeg and not keep:
+        if self._is_jpeg and not keep and self._has_verified_bytes():
             return image.decode(self._bytes(), self._file, scale, region())
         pixels = self._decode(scale)
         if cache and cache.put(fold(self._cached_as, scale), pixels):
@@ -109,7 +108,7 @@ class ImageFile:
             note_kept(self._file)
 
     def verify(self) -> None:
-        if not self._is_verified:
+        if not self._verified:
             self._decode(8 if self._is_jpeg else 1)  # any scale reads every byte
 
     def _decode(self, scale: int) -> Pixels:
@@ -117,10 +116,14 @@ class ImageFile:
         faults = self._store.faults
         with faults.remembering(self._key, self._file) if faults else nullcontext():
             pixels = image.decode(self._bytes(), self._file, scale, range=self._range)
-        self._is_verified = True
+        self._verified = Verified(self.header, self._is_jpeg, checksum_of(self._bytes()))
         if self._store.verified:
-            self._store.verified.put(self._key, self.header, self._is_jpeg)
+            self._store.verified.put(self._key, self._verified)
         return np.ascontiguousarray(pixels)
+
+    def _has_verified_bytes(self) -> bool:
+        """Those of a sound file may still have been damaged on their way here."""
+        return bool(self._verified and self._verified.checksum == checksum_of(self._bytes()))
 
     def _inspect(self) -> tuple[ImageHeader, bool]:
         data = self._bytes()

@@ -38,6 +38,7 @@ class Reader:
     ) -> None:
         self._storage, self._keys, self._salt, self._ahead = storage, keys, salt, ahead
         self._held: dict[str, Contents] = {}  # for the current sample
+        self._known: dict[str, int] = {}  # the keys that it has gone by
         self._confirmed: set[str] = set()
 
     @contextlib.contextmanager
@@ -52,6 +53,7 @@ class Reader:
     def begin_sample(self, position: int) -> None:
         """`position` is in the batch."""
         self._held.clear()
+        self._known.clear()
         self._confirmed.clear()
         if self._ahead:
             self._ahead.reach(position, self)
@@ -59,7 +61,7 @@ class Reader:
     def read(self, file: str) -> Contents:
         if contents := self._held.get(file):
             return contents
-        known = self._stored(file) & ~_KEPT
+        known = self.known_key(file)
         if not (contents := self._ahead.take(file) if self._ahead else None):
             began = time.perf_counter()
             contents = retrying(partial(fetch, known=known), file)
@@ -73,11 +75,12 @@ class Reader:
 
     def known_key(self, file: str) -> int:
         """0 if it takes a read to know."""
-        if key := self._stored(file) & ~_KEPT:
-            return key
-        return self._held[file].key if file in self._held else 0
+        if not (key := self._known.get(file)):
+            key = self._known[file] = self._stored(file) & ~_KEPT
+        return key
 
     def note_key(self, file: str, key: int) -> None:
+        self._known[file] = key & ~_KEPT
         if self._keys:
             self._keys.put(name_key(file, self._salt), key)
 

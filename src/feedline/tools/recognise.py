@@ -1,5 +1,6 @@
 """Telling data from a plan, and the task from the data."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,12 +18,15 @@ from feedline.sources.recognition import (
     needed_options,
     open_split,
     splits_of,
+    training_split,
 )
 from feedline.sources.source import Layout
 from feedline.storage.path import absolute, default_name, enter
 from feedline.storage.patterns import is_pattern
 
 UNBALANCED = 10  #: data counts as such when its largest class is over this many times its smallest
+
+Keys = dict[str, tuple[Any, str]]  #: of a source, each with its value and a comment
 
 
 class Dataset(NamedTuple):
@@ -32,6 +36,7 @@ class Dataset(NamedTuple):
     task: str
     layout: type[Layout[Any]]
     splits: list[str]
+    given: Keys  #: by the user, or for the whole of a table
 
     @property
     def name(self) -> str:
@@ -42,13 +47,13 @@ class Dataset(NamedTuple):
     @property
     def why(self) -> str:
         """What it was recognised as, and by which files."""
-        return explanation(self.layout, self.path)
+        return explanation(self.layout, self.path, _values(self.given))
 
-    def open(self, split: str | None) -> tuple[Layout[Any], dict[str, tuple[Any, str]]]:
-        """The source, and the keys that a plan would have to spell out for it, with comments."""
-        needed = needed_options(self.layout, self.path, split)
-        options = {key: value for key, (value, _) in needed.items()}
-        return open_split(self.layout, self.path, split, "train", options), needed
+    def open(self, split: str | None) -> tuple[Layout[Any], Keys]:
+        """The source, and the keys that a plan would have to spell out for it."""
+        needed = {} if self.given else needed_options(self.layout, self.path, split)
+        keys = needed | self.given
+        return open_split(self.layout, self.path, split, "train", _values(keys)), keys
 
 
 def is_data(path: Path) -> bool:
@@ -65,18 +70,39 @@ def is_data(path: Path) -> bool:
     return any(layout.recognises(path) for layout in LAYOUTS)
 
 
-def recognise(path: Path, task: str | None = None) -> Dataset:
-    """The dataset at `path`, as data for `task` if that is given."""
-    path = absolute(path)
+def recognise(
+    path: Path, task: str | None = None, options: Mapping[str, Any] | None = None
+) -> Dataset:
+    """The dataset at `path`, as data for `task` and with a source's `options`, if given."""
+    path, options = absolute(path), options or {}
     task = data_name(task) if task else None
     if task and recipe_of(task).kind is None:
         raise FeedlineError(f'"{task}" has labels of its own, so its data must be given in a plan.')
     with remembering():
-        layout = find_layout(path, kind=recipe_of(task).kind if task else None)
+        layout = find_layout(path, None, recipe_of(task).kind if task else None, options)
         if layout is ClassFolders and not task and _is_like_davis(enter(path)):
             layout = Videos
         task = task or next(name for name in TASKS if recipe_of(name).kind == layout.kind)
-        return Dataset(path, task, layout, splits_of(layout, path))
+        given = {key: (value, "") for key, value in options.items()}
+        if "columns" in layout.options:
+            given |= _columns(layout, path, options)
+        return Dataset(path, task, layout, splits_of(layout, path, _values(given)), given)
+
+
+def _columns(layout: type[Layout[Any]], path: Path, options: Mapping[str, Any]) -> Keys:
+    """Those that a plan should name. One of them may hold the splits."""
+    if not options:
+        return needed_options(layout, path, None)
+    splits = splits_of(layout, path, options)
+    source = open_split(layout, path, training_split(splits, path), "train", options)
+    unused: dict[str, str] = getattr(source, "unused_columns", {})
+    roles = ("fold",) if splits else ("fold", "split")
+    columns = {**options.get("columns", {}), **{r: unused[r] for r in roles if r in unused}}
+    return {"columns": (columns, "")} if columns else {}
+
+
+def _values(keys: Keys) -> dict[str, Any]:
+    return {key: value for key, (value, _) in keys.items()}
 
 
 def format_of(layout: type) -> str | None:

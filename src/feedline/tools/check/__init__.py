@@ -12,6 +12,8 @@ from feedline.loader.recipes.recipe import Recipe
 from feedline.plan.plan import Plan, resolved
 from feedline.plan.tasks import recipe_of
 from feedline.sources.doubts import doubts
+from feedline.sources.recognition import explanation
+from feedline.sources.source import Layout
 from feedline.sources.subset import SourceSubset
 from feedline.system.machine import usable_cores
 from feedline.tools.check.contents import (
@@ -41,6 +43,11 @@ def check_plan(plan: Plan, workers: int | None = None) -> Report:
         data = open_data(plan)
     if data is None:
         return report
+    report.recognised = [
+        f"{subset.name}: {explanation(type(subset.source), keys.path, keys.options)}"
+        for subset, keys in zip(data.train, plan.train, strict=True)
+        if keys.path and isinstance(subset.source, Layout)
+    ]
     if not data.val and not data.hints:
         data.hints.append("There is no validation data. Add `val:`, or give a source a `holdout`.")
     subsets = [("train", subset) for subset in data.train] + [
@@ -61,7 +68,7 @@ def check_plan(plan: Plan, workers: int | None = None) -> Report:
 
 def check_dataset(dataset: Dataset, workers: int | None = None) -> Report:
     """All of its splits."""
-    report, data = Report(dataset.task), Data()
+    report, data = Report(dataset.task, [f"{dataset.name}: {dataset.why}"]), Data()
     subsets: list[tuple[str, SourceSubset]] = []
     names: list[str | None] = [*sorted(dataset.splits, key=lambda n: (n != "train", n != "val"))]
     for name in names or [None]:
@@ -69,6 +76,9 @@ def check_dataset(dataset: Dataset, workers: int | None = None) -> Report:
             continue
         with report.catching(UNOPENED):
             source, _ = dataset.open(name)
+            if group := getattr(source, "unused_columns", {}).get("group"):
+                hint = f'The column "{group}" looks like a group. To keep each whole, give --group.'
+                data.hints += [hint] * (hint not in data.hints)
             new = [each for each in dict.fromkeys(source.classes) if each not in data.classes]
             if new and subsets and subsets[0][0] == "train":
                 quoted = listing(f'"{each}"' for each in new)

@@ -21,6 +21,7 @@ class Finding:
 @dataclass
 class Report:
     task: str
+    recognised: list[str] = field(default_factory=list)  #: as what each source was, and why
     sources: list[dict[str, Any]] = field(default_factory=list)
     stages: list[dict[str, Any]] = field(default_factory=list)
     #: What an epoch asks of storage, and under "advice" whether that is the limit.

@@ -3,13 +3,16 @@
 import contextlib
 import logging
 import os
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from feedline.errors import FeedlineError
 from feedline.loader.workers.transfer import find_device
 from feedline.plan.plan import Plan
 from feedline.report.run_files import PLAN
+from feedline.sources.files.memory import remembering
 from feedline.system.atomic import replacing, writing
 from feedline.tools.init.choices import Setting
 from feedline.tools.init.survey import survey
@@ -29,12 +32,13 @@ def write_plan(
     task: str | None = None,
     device: str | None = None,
     pretrained: bool = True,
+    options: Mapping[str, Any] | None = None,
 ) -> None:
-    """Write a plan for the datasets at `paths`, unless there is a file at `out`."""
+    """Write a plan for the datasets at `paths`, unless `out` exists. `options` are for each."""
     out = out.expanduser()
     if os.path.lexists(out):
         raise FeedlineError(f"{out} exists already; name another file with --out, or remove it.")
-    _save(_draft(paths, out, task, device, pretrained).encode(), out)
+    _save(_draft(paths, out, task, device, pretrained, options or {}).encode(), out)
 
 
 @contextlib.contextmanager
@@ -51,7 +55,7 @@ def plan_for(
         return
     require_ours(file.parent, overwrite)
     earlier, saved = file.read_bytes() if file.exists() else None, _saves(file.parent)
-    _save(_draft([given], file, None, device, pretrained=True).encode(), file)
+    _save(_draft([given], file, None, device, pretrained=True, options={}).encode(), file)
     log.info("The plan is %s.", file)
     try:
         yield file
@@ -90,11 +94,19 @@ def _save(text: bytes, file: Path) -> None:
 
 
 def _draft(
-    paths: Sequence[Path], out: Path, task: str | None, device: str | None, pretrained: bool
+    paths: Sequence[Path],
+    out: Path,
+    task: str | None,
+    device: str | None,
+    pretrained: bool,
+    options: Mapping[str, Any],
 ) -> str:
-    data = survey(paths, task)
-    for entry in data.entries:
-        log.info("%s: %s", entry.name, entry.summary)
+    with remembering():
+        data = survey(paths, task, options)
+        for entry in data.entries:
+            log.info("%s: %s\n  Recognised as %s.", entry.name, entry.summary, entry.dataset.why)
+            for kind, count in Counter(note.kind for note in entry.source.notes).items():
+                log.warning("%s %s; `feedline check` lists them.", f"{count:,}", kind)
     setting = Setting(gpu=find_device(device).type != "cpu", pretrained=pretrained)
     choice = new_task(data.task).suggest_plan(data, setting)
     return plan_text(data, choice, setting, out.absolute().parent)

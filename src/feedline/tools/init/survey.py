@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -13,6 +13,7 @@ from feedline.geometry.affine import Size
 from feedline.media.deep import Range, range_of
 from feedline.media.image import read_deep_values, read_header
 from feedline.sources.doubts import doubts
+from feedline.sources.recognition import training_split
 from feedline.sources.source import STILL_KINDS, Layout
 from feedline.sources.subset import SourceSubset
 from feedline.storage import tree
@@ -41,7 +42,7 @@ class Entry(NamedTuple):
     @property
     def holdout(self) -> float | None:
         records = len(self.source)
-        if self.has_val or records < 2:
+        if self.has_val or self.source.folds is not None or records < 2:
             return None
         return 0.2 if records < 1000 else 0.1 if records < 50_000 else 5000
 
@@ -80,8 +81,8 @@ class Survey(NamedTuple):
         return list(dict.fromkeys(name for e in self.entries for name in e.source.classes))
 
 
-def survey(paths: Sequence[Path], task: str | None) -> Survey:
-    first, *others = datasets = [recognise(path, task) for path in paths]
+def survey(paths: Sequence[Path], task: str | None, options: Mapping[str, Any]) -> Survey:
+    first, *others = datasets = [recognise(path, task, options) for path in paths]
     for other in others:
         if other.task != first.task:
             raise FeedlineError(
@@ -92,8 +93,7 @@ def survey(paths: Sequence[Path], task: str | None) -> Survey:
     for dataset in datasets:
         taken = {entry.name for entry in entries}
         names = (dataset.name, *(f"{dataset.name}-{n + 2}" for n in range(len(taken))))
-        usual = [split for split in ("train", "trainval", "val") if split in dataset.splits]
-        split = next(iter(usual or dataset.splits), None)
+        split = training_split(dataset.splits, dataset.path)
         source, keys = dataset.open(split)
         if source.kind in STILL_KINDS and (deep := _deep_range(source)):
             keys = keys | {"range": (deep, "the values of its deep pixels that become 0 and 255")}

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from feedline.errors import listing
-from feedline.storage.path import default_name
+from feedline.storage.path import absolute, default_name
 from feedline.storage.urls import secret_of
 from feedline.system.yamlfile import dump_yaml
 from feedline.tools.init.choices import Choice, Commented, Setting
@@ -24,7 +24,11 @@ def plan_text(data: Survey, choice: Choice, setting: Setting, folder: Path) -> s
     lines += _keys({"task": (data.task, ""), "batch_size": (choice.batch_size, "")})
     lines += _entries("train", [_source(entry, folder, choice.repeat) for entry in data.entries])
     if any("val" in entry.dataset.splits and not entry.has_val for entry in data.entries):
-        val = [{"path": _path(e, folder), "name": e.name} for e in data.entries if e.has_val]
+        val = [
+            {"path": _relative(e.dataset.path, folder), "name": e.name}
+            for e in data.entries
+            if e.has_val
+        ]
         lines += _keys({"val": (val, "so that no split that is trained on validates too")})
     lines += _entries("stages", choice.stages)
     return "\n".join([*lines, *_keys(choice.training), ""])
@@ -33,12 +37,17 @@ def plan_text(data: Survey, choice: Choice, setting: Setting, folder: Path) -> s
 def _source(entry: Entry, folder: Path, repeat: int) -> Commented:
     is_signed = secret_of(str(entry.dataset.path)) is not None
     comment = entry.summary + (". Add its login or query again: those are not stored." * is_signed)
-    keys: Commented = {"path": (_path(entry, folder), comment)}
+    keys: Commented = {"path": (_relative(entry.dataset.path, folder), comment)}
     if entry.name != default_name(entry.dataset.path):
         keys["name"] = (entry.name, "")
     if entry.split not in (None, "train"):
         keys["split"] = (entry.split, "")
     keys |= entry.keys
+    if "images" in keys:
+        places = [_relative(absolute(each), folder) for each in keys["images"][0]]
+        keys["images"] = (places if places[1:] else places[0], "")
+    if entry.source.folds is not None:
+        keys["fold"] = (int(entry.source.folds.min()), "the one that validates")
     if repeat > 1:
         keys["repeat"] = (repeat, "samples that an epoch takes of each record")
     if entry.holdout:
@@ -48,9 +57,9 @@ def _source(entry: Entry, folder: Path, repeat: int) -> Commented:
     return keys
 
 
-def _path(entry: Entry, folder: Path) -> str:
+def _relative(path: Path, folder: Path) -> str:
     """Relative, unless all that the two places share is the root."""
-    path, start = entry.dataset.path, folder.resolve()
+    start = folder.resolve()
     if path.parts[:2] != start.parts[:2]:
         return path.as_posix()
     relative = Path(os.path.relpath(path, start)).as_posix()

@@ -22,7 +22,7 @@ def find_weed():
 
 
 def free_ports(count):
-    """Below those of outgoing connections, one of which could take a port before its server does."""
+    """Below the ports of outgoing connections, which could take one before its server does."""
     ports = set()
     while len(ports) < count:
         port = random.SystemRandom().randrange(20000, 32000)

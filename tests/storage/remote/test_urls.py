@@ -7,12 +7,6 @@ from feedline.storage.urls import Secret, item_address, secret_of, url_address
 HOST = "http://127.0.0.1:1"  # nothing is requested here
 
 
-@pytest.fixture(autouse=True)
-def _no_secrets(monkeypatch):
-    monkeypatch.setattr(urls, "SECRETS", {})
-    monkeypatch.setattr(urls, "_ITEMS", type(urls._ITEMS)())
-
-
 @pytest.mark.parametrize(
     ("url", "address"),
     [

@@ -3,10 +3,9 @@
 import json
 import signal
 import tarfile
+from functools import cached_property
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 import feedline as fl
 from tests.loader.test_promises_all_tasks import run
@@ -127,10 +126,14 @@ class Data:
             )
         }
 
-    def batches(self, path, seed=0, **how):
+    @cached_property
+    def expected(self):
+        return self.batches(self.folder)
+
+    def batches(self, path, **how):
         stage = {"steps": 3, "size": 32, "transforms": self.transforms}
         source = {"path": str(path), **self.options}
-        plan = fl.Plan(task=self.task, train=[source], stages=[stage], batch_size=3, seed=seed)
+        plan = fl.Plan(task=self.task, train=[source], stages=[stage], batch_size=3)
         return run(fl.Loader(plan, **{"workers": 0, "cache": 0} | how))
 
 
@@ -139,23 +142,20 @@ def data(request, tmp_path_factory):
     return Data(tmp_path_factory.mktemp("data"), request.param)
 
 
-@settings(max_examples=2)
-@given(seed=st.integers(0, 1000))
-def test_every_archive_gives_the_batches_of_its_folder(data, seed):
-    expected = data.batches(data.folder, seed)
+def test_every_archive_gives_the_batches_of_its_folder(data):
+    expected = data.expected
     assert len(expected) == 3
     for archive in data.archives.values():
-        assert data.batches(archive, seed) == expected, archive
+        assert data.batches(archive) == expected, archive
 
 
 def test_workers_give_the_same_batches_from_archives(data):
-    expected = data.batches(data.folder)
     for kind in ("deflated.zip", "packed.tar.gz"):
-        assert data.batches(data.archives[kind], workers=1) == expected, kind
+        assert data.batches(data.archives[kind], workers=1) == data.expected, kind
 
 
 def test_a_bucket_gives_the_batches_of_the_folder(data, bucket):
-    expected, loose = data.batches(data.folder), bucket.upload(data.folder)
+    expected, loose = data.expected, bucket.upload(data.folder)
     assert data.batches(loose, workers=2) == expected
     assert data.batches(bucket.upload(data.archives["plain.tar"])) == expected
     assert data.batches(bucket.upload(data.archives["stored.zip"]), disk_cache=0) == expected

@@ -5,15 +5,20 @@ import os
 import pickle
 import shutil
 import signal
+from functools import partial
 from itertools import count
 
 import numpy as np
 import pytest
+import torch
 
+import feedline as fl
 from feedline.storage.concurrency import on_threads
 from feedline.storage.disk_cache import DiskCache, account, space, upkeep
 from feedline.storage.place import Place
+from tests.loader.test_promises_all_tasks import samples
 from tests.storage.archive_files import noise
+from tests.training.parts import plan_keys, write_colours
 
 pytestmark = pytest.mark.usefixtures("own_cache")
 BOUND = 2_000_000
@@ -191,6 +196,32 @@ def test_a_kill_at_any_write_leaves_a_sound_cache_within_its_bound():
         kept(DiskCache(bound), f"killed {last}", range(12))
         assert len(fill(DiskCache(bound), f"next {last}", range(12))) >= 5  # of 8
         assert on_disk() <= bound
+
+
+@pytest.mark.parametrize("bound", [120_000, BOUND])
+def test_two_jobs_of_two_ranks_share_the_cache_while_one_is_killed(bucket, tmp_path, bound):
+    url = bucket.upload(folder := write_colours(tmp_path / "colours") / "train")
+
+    def batches(path, seed, rank):
+        plan = fl.Plan(**plan_keys(path, seed=seed))
+        how = {"workers": 0, "cache": 0, "disk_cache": bound, "rank": rank, "world_size": 2}
+        with fl.Loader(plan, **how) as loader:
+            yield from (samples(batch) for _ in range(loader.epochs) for batch in loader)
+
+    def job(seed, rank):
+        torch.set_num_threads(1)
+        pairs = zip(batches(url, seed, rank), batches(folder, seed, rank), strict=True)
+        for step, (remote, local) in enumerate(pairs):
+            assert remote == local
+            if seed == 1 and step == rank:
+                os.kill(os.getpid(), signal.SIGKILL)
+
+    ranks = [partial(job, seed, rank) for seed in range(2) for rank in range(2)]
+    assert in_processes(*ranks) == [0, 0, -9, -9]
+    assert on_disk() <= bound
+    bucket.proxy.forget()
+    assert in_processes(ranks[0]) == [0]
+    assert bool(bucket.proxy.requests("GET")) == (bound < BOUND)
 
 
 @pytest.mark.parametrize("number", [errno.ENOSPC, errno.EROFS])

@@ -75,12 +75,13 @@ class DiskCache:
             if not account.spend(cost := space.cost(len(data) + _CHECKSUM)):
                 return False
             try:
-                account.refund(cost - self._write(dataset, file, data + _checksum(data, key)))
+                taken = self._write(dataset, file, data + _checksum(data, key))
             except OSError as error:
                 account.refund(cost)
                 if isinstance(error, FileExistsError | FileNotFoundError):
                     return isinstance(error, FileExistsError)  # another process was at work there
                 raise
+            account.refund(cost - taken)
             return True
         return False
 

@@ -81,9 +81,9 @@ class Account:
             with self._threads, Ledger.opened(self.root) as ledger:
                 assert ledger
                 wanted = size - self._unspent
-                if (room := self._room(ledger, wanted, wanted)) is not None:
+                if self._evict(ledger, wanted, wanted):
                     self._paused_until = 0
-                    return room >= wanted
+                    return self._free(ledger) >= wanted
             time.sleep(0.01)  # for others to take the lock
 
     def pause(self, refused: int = 0) -> None:
@@ -162,11 +162,10 @@ class Account:
                 self.pause()
                 return False
             own = BLOCK if self._grant is None else 0
-            room = self._room(ledger, size + own, size + own + self._usual_grant())
-            if room is None and (room := self._free(ledger)) < size + own:
-                return False  # there is more to evict at the next try
-            if room < size + own:
-                self.pause(self._unspent + max(0, room - own) + 1)
+            is_done = self._evict(ledger, size + own, size + own + self._usual_grant())
+            if (room := self._free(ledger)) < size + own:
+                if is_done:
+                    self.pause(self._unspent + max(0, room - own) + 1)
                 return False
             granted = min(room - own, size + self._usual_grant())
             ledger.add(granted + own)
@@ -176,19 +175,19 @@ class Account:
             self.refund(granted)
             return True
 
-    def _room(self, ledger: Ledger, least: int, wanted: int) -> int | None:
-        """The free bytes, after evicting towards `wanted`. None if there is more to evict."""
+    def _evict(self, ledger: Ledger, least: int, wanted: int) -> bool:
+        """Towards `wanted` free bytes, if `least` could fit at all. False to go on later."""
         if self.bound is None:
             self.bound = space.default_bound(self.root, ledger.total)
-        if self._free(ledger) < wanted and least <= self.bound - space.FIXED:
+        most = self.bound - space.FIXED
+        if self._free(ledger) < wanted and least <= most:
             live = ledger.settle()
             idle = [folder for folder in ledger.datasets() if folder.name not in live]
             if not ledger.evict(idle, wanted - self._free(ledger), _TURN):
-                return None
-            if (free := self._free(ledger)) < least <= self.bound - space.FIXED - ledger.total:
+                return False
+            if self._free(ledger) < least <= most - ledger.total:
                 raise OSError(errno.ENOSPC, "its disk is nearly full")
-            return free
-        return self._free(ledger)
+        return True
 
     def _free(self, ledger: Ledger) -> int:
         return min((self.bound or 0) - space.FIXED - ledger.total, space.spare(self.root))

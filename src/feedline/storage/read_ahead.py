@@ -28,30 +28,33 @@ _IDLE_SAMPLES = 512  # that need no read, after which nothing is foreseen until 
 class _Read:
     """A future, without the cost of `concurrent.futures`, whose threads also hold up an exit."""
 
-    __slots__ = ("contents", "done", "fetch", "file", "sample", "size")
+    __slots__ = ("awaited", "contents", "done", "fetch", "file", "sample", "size")
 
     def __init__(self, file: str, fetch: Callable[[str], Contents], size: int) -> None:
         self.file, self.size = file, size
         self.fetch: Callable[[str], Contents] | None = fetch  # None once it is not wanted
         self.contents: Contents | None = None
         self.sample = (0, 0)  # the step and position of the last that needs it
+        self.awaited = False
         self.done = threading.Lock()
         self.done.acquire()
 
     def run(self) -> None:
         """A failure is left to the sample's own read, which retries for longer and reports it."""
-        for wait in (*RETRY_WAITS, 0):
+        for wait in (*RETRY_WAITS[:2], 0):
             try:
                 self.contents = (fetch := self.fetch) and fetch(self.file)
             except Exception as error:
                 if isinstance(error, OSError) and error.errno in PASSING:
                     report_fault(f"{self.file} could not be read ({error.strerror})")
-                    time.sleep(wait)
-                    continue
+                    time.sleep(0 if self.awaited else wait)
+                    if not self.awaited:
+                        continue
             break
         self.done.release()
 
     def result(self, file: str) -> Contents | None:
+        self.awaited = True
         with self.done:
             return self.contents
 

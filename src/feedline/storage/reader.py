@@ -61,10 +61,10 @@ class Reader:
     def read(self, file: str) -> Contents:
         if contents := self._held.get(file):
             return contents
-        known = self.known_key(file)
+        known, asked = self.known_key(file), time.monotonic()
         if not (contents := self._ahead.take(file) if self._ahead else None):
             began = time.perf_counter()
-            contents = retrying(partial(fetch, known=known), file)
+            contents = retrying(partial(fetch, known=known), file, asked)
             if self._ahead:
                 self._ahead.note_wait(time.perf_counter() - began, len(contents.data), is_url(file))
         self._held[file] = contents

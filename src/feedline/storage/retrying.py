@@ -40,19 +40,23 @@ def outlasting_outages(patient: bool = True) -> Iterator[None]:
         _PATIENT.reset(token)
 
 
-def retrying(read: Callable[[str], T], file: str) -> T:
-    """`read(file)`, tried again after an `OSError`. Raises `ReadError` in the end."""
-    return naming(partial(_retrying, read), file)
+def retrying(read: Callable[[str], T], file: str, began: float | None = None) -> T:
+    """`read(file)`, tried again after an `OSError`. Raises `ReadError` in the end.
+
+    `began` is when the wait for the file did, by `time.monotonic`, if that was earlier.
+    """
+    return naming(partial(_retrying, read, began or time.monotonic()), file)
 
 
-def _retrying(read: Callable[[str], T], file: str) -> T:
-    began = time.monotonic()
+def _retrying(read: Callable[[str], T], began: float, file: str) -> T:
     for tries in count(1):
+        tried = time.monotonic()
         try:
             return read(file)
         except OSError as error:
             cause = error.strerror or error
-            if (wait := _wait(error, file, tries, time.monotonic() - began)) is None:
+            spent = 2 * time.monotonic() - began - tried  # the next try may stall as this one did
+            if (wait := _wait(error, file, tries, spent)) is None:
                 what = "the address and its server" if is_url(file) else "the file and its disk"
                 raise ReadError(
                     f"{file} could not be read in {tries} tries ({cause}); check {what}, then "

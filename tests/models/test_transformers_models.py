@@ -29,8 +29,7 @@ def test_classes_of_the_same_name_keep_their_logits(vit, tmp_path):
     model = built("classify", names, tmp_path, name="transformers/./vit", pretrained=True).eval()
     images = torch.rand(2, 3, 16, 16)
     old = vit(images).logits
-    expected = torch.stack([old[:, 2], old[:, 1], old.mean(1), old[:, 0]], 1)
-    torch.testing.assert_close(model(images), expected)
+    torch.testing.assert_close(model(images)[:, [0, 1, 3]], old[:, [2, 1, 0]])
     assert model.backbone_patterns == ["net.vit"]
     assert defaults_of(model)["optimizer"]["lr_scale"].keys() == {"net.classifier"}
 
@@ -39,9 +38,13 @@ def test_a_new_class_of_detr_starts_from_the_old_ones_and_no_object_is_kept(tmp_
     processor = transformers.DetrImageProcessor()
     net = publish(tmp_path, "detr", "AutoModelForObjectDetection", OLD, processor)
     model = built("detect", ["cone"], name=f"transformers/{tmp_path}", pretrained=True)
-    features = torch.rand(32)
-    old, new = (each.class_labels_classifier(features) for each in (net, model.net))
-    torch.testing.assert_close(new, torch.stack([old[:3].mean() + math.log(3), old[3]]))
+    untrained, features = built("detect", 1, name=f"transformers/{tmp_path}"), torch.rand(32)
+    old, random, new = (
+        each.class_labels_classifier(features) for each in (net, untrained.net, model.net)
+    )
+    torch.testing.assert_close(new, torch.stack([old[:3].mean() + random[0] + math.log(3), old[3]]))
+    assert defaults_of(model)["freeze"] == ["backbone"]
+    assert not defaults_of(untrained)["freeze"]
 
 
 @pytest.mark.parametrize("kind", ["ViT", "MobileViT", "EfficientNet", "RTDetr"])

@@ -19,10 +19,12 @@ def set_defaults(model: nn.Module, request: Request, detector: bool) -> None:
     }
     if is_trained:
         layers = (name.rpartition(".")[0] for name in head_of(model).names)
-        optimizer["lr_scale"] = dict.fromkeys(layers, 10) | ({"backbone": 0.1} if detector else {})
+        scales = dict.fromkeys(layers, 30 if detector else 10)
+        optimizer["lr_scale"] = scales | ({"backbone": 0.1} if detector else {})
     vars(model)[DEFAULTS] = {
         "optimizer": optimizer,
         "schedule": {"name": "cosine", "warmup_steps": 10, "warmup_power": 1, "floor": 0},
         "clip_grad": 0.1 if detector else 1.0,
         "ema": 0,
+        "freeze": ["backbone"] if detector and is_trained else [],
     }

@@ -80,12 +80,9 @@ def with_rows_by_name(
     kept = [name for name, row in zip(new, rows, strict=True) if row is not None]
     for name in (name for name in head.names if name in weights):
         spare = 1 if head.background == "first" else len(own[name]) - len(new)
-        groups = len(own[name]) // (len(new) + spare)
-        if (kept or spare) and weights[name].shape == (
-            groups * (len(old) + spare),
-            *own[name].shape[1:],
-        ):
-            result[name] = _rearranged(name, weights[name], rows, groups, spare, head)
+        height = len(own[name]) // (len(new) + spare) * (len(old) + spare)
+        if (kept or spare) and weights[name].shape == (height, *own[name].shape[1:]):
+            result[name] = _rearranged(name, weights[name], own[name], rows, spare, head)
     if kept and any(result[name] is not weights[name] for name in weights):
         log.info(
             "%d of %d classes keep their trained output rows: %s.",
@@ -95,20 +92,25 @@ def with_rows_by_name(
 
 
 def _rearranged(
-    name: str, weight: Tensor, rows: Sequence[int | None], groups: int, spare: int, head: Head
+    name: str, trained: Tensor, own: Tensor, rows: Sequence[int | None], spare: int, head: Head
 ) -> Tensor:
-    """A new class starts as the mean of the old ones, which puts it on the kept rows' scale."""
-    class_major = name in head.class_major
-    table = weight.unflatten(0, (-1, groups) if class_major else (groups, -1))
-    table = table if class_major else table.transpose(0, 1)  # [class, group, ...]
-    count = len(table) - spare
-    first = spare if head.background == "first" else 0
+    """A new class starts about the mean of the old ones, which puts it on the kept rows' scale."""
+    groups, class_major = len(own) // (len(rows) + spare), name in head.class_major
+    table, random = (  # [class, group, ...]
+        each.unflatten(0, (-1, groups))
+        if class_major
+        else each.unflatten(0, (groups, -1)).transpose(0, 1)
+        for each in (trained, own)
+    )
+    count, first = len(table) - spare, spare if head.background == "first" else 0
     old = table[first : first + count]
-    fresh = old.mean(0)
-    if spare and name.endswith("bias") and not class_major:
+    fresh = old.mean(0).expand(len(rows), *old.shape[1:])
+    if own.ndim > 1:  # equal rows would give the layers under them no reason to tell classes apart
+        fresh = fresh + random[first : first + len(rows)]
+    elif spare and not class_major:
         # Against "no object", fewer classes must share the chance that all the old ones had.
         fresh = fresh + math.log(count / len(rows))
-    new = torch.stack([fresh if row is None else old[row] for row in rows])
+    new = torch.stack([fresh[at] if row is None else old[row] for at, row in enumerate(rows)])
     table = torch.cat([table[:first], new, table[first + count :]])
     return (table if class_major else table.transpose(0, 1)).flatten(0, 1)
 

@@ -36,6 +36,8 @@ PREFIX = "transformers/"
 _OWN = ("config", "mean", "std", "bgr")
 #: What a model file need not say of a configuration.
 _UNSTORED = ("id2label", "label2id", "_name_or_path", "auto_map")
+#: In place of the published settings. Both make DETR learn new classes in fewer steps.
+_FOR_FINE_TUNING = {"detr": {"auxiliary_loss": True, "dropout": 0.0}}
 
 
 class Logits(nn.Module):
@@ -114,6 +116,8 @@ def _config(source: str, request: Request) -> Any:
     else:
         with _fetching(source):
             config = AutoConfig.from_pretrained(source, trust_remote_code=False)
+        if request.pretrained:
+            config.update(_FOR_FINE_TUNING.get(config.model_type, {}))
     known = [key for key in config.to_dict() if key not in _UNSTORED]
     for key, value in request.args.items():
         if key not in (*known, *_OWN):

@@ -63,6 +63,11 @@ class Detect(ScoredTask):
         found = self._detections(detector(model, batch).find(), batch)
         return [each.scoring(self.threshold).named(self.classes) for each in found]
 
+    def to_onnx(self, model: nn.Module, size: Size, threshold: float | None) -> Any:
+        from feedline.tasks.detect.export import detector_graph
+
+        return detector_graph(model, size, self.threshold if threshold is None else threshold)
+
     def suggest_plan(self, data: Any, setting: Any) -> Any:
         from feedline.tasks.detect.choices import choose
 

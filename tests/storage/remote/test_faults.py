@@ -74,6 +74,15 @@ def test_a_bucket_that_does_not_exist_is_named(bucket):
         client.list_folder("s3://absent/a")
 
 
+def test_a_folder_is_found_by_one_who_may_list_only_that_folder(bucket):
+    url = bucket.put("mine/a.bin", DATA)
+    for method in ("HEAD", "GET"):
+        bucket.proxy.fail(403, times=None, method=method)
+    assert client.head(f"{bucket.url}/mine") is None
+    with pytest.raises(ReadError, match="access is denied"):
+        client.head(url)
+
+
 def test_a_key_that_obstore_cannot_name_is_refused_with_the_cure(bucket):
     listed = "<Key>a//b</Key><Size>1</Size><LastModified>2020-01-01T00:00:00Z</LastModified>"
     bucket.proxy.fail(

@@ -1,14 +1,17 @@
 """Credentials and endpoints. tests/conftest.py has left no way to any but the loopback's."""
 
+import hashlib
 import json
 import os
 import sys
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from feedline.errors import ReadError
 from feedline.storage.place import Stat
 from feedline.storage.remote import client
+from feedline.storage.retrying import PASSING
 from tests.servers.environment import CLOSED_HOST
 from tests.servers.proxy import answer
 from tests.servers.seaweed import KEYS, PUBLIC_BUCKET
@@ -65,6 +68,24 @@ def test_a_profile_gives_the_credentials_and_region_once_it_is_there(
     (tmp_path / "config").write_text(profile)
     assert client.get(url, 0, -1, "")[0] == b"1"
     assert "/eu-north-1/s3/" in bucket.proxy.requests()[0].head
+
+
+def test_credentials_that_cannot_be_renewed_are_waited_for(bucket, no_keys, monkeypatch, tmp_path):
+    name, secret = KEYS.values()
+    soon = (datetime.now(UTC) + timedelta(minutes=3)).isoformat()  # so each use renews them
+    keys = {"Version": 1, "AccessKeyId": name, "SecretAccessKey": secret, "Expiration": soon}
+    (tmp_path / "keys").write_text(json.dumps(keys))
+    (tmp_path / "login").write_text(
+        f"cd {tmp_path}; echo >> calls; test $(wc -l < calls) != 3 && cat keys"
+    )
+    (tmp_path / "config").write_text(f"[default]\ncredential_process = sh {tmp_path}/login\n")
+    monkeypatch.setenv("AWS_CONFIG_FILE", str(tmp_path / "config"))
+    url = bucket.put("a", b"1")
+    version = hashlib.md5(b"1").hexdigest()
+    with pytest.raises(OSError, match="could not be renewed") as raised:
+        client.get(url, 0, -1, version)
+    assert raised.value.errno in PASSING
+    assert client.get(url, 0, -1, version)[0] == b"1"
 
 
 def test_a_profile_gives_the_endpoint(monkeypatch, tmp_path):

@@ -44,7 +44,9 @@ def _head(store: Store, key: str) -> tuple[Stat | None, bytes]:
     try:
         meta = _describe(store, key)
     except Exception as error:
-        if faults.is_absent(error):
+        # To one who may list only some prefixes, S3 answers 403 for a key that is not there.
+        is_denied = faults.status_of(error) == 403 and store.target.root.startswith("s3:")
+        if faults.is_absent(error) or (is_denied and _is_prefix(store, key)):
             return None, b""
         raise
     return meta and _stat(meta), b""
@@ -100,6 +102,10 @@ def _describe(store: Store, key: str, may_be_folder: bool = True) -> Any:
         if faults.status_of(error) != 416 and "RangeNotSupported" not in str(error):
             raise
     return obstore.get(store.client, key).meta  # the body is never read
+
+
+def _is_prefix(store: Store, key: str) -> bool:
+    return bool(next(iter(obstore.list(store.client, key, chunk_size=1)), None))
 
 
 def _stat(meta: Any) -> Stat:

@@ -33,6 +33,8 @@ def main(descriptor: int, rank: int) -> None:
         most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
         wanted = 10240 if most == resource.RLIM_INFINITY else most  # macOS allows no more
         resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, most))
+    # obstore would start a thread for each core, and a machine has one of these for each rank.
+    os.environ.setdefault("TOKIO_WORKER_THREADS", str(min(4, os.cpu_count() or 1)))
     listener = socket.socket(fileno=descriptor)
     listener.setblocking(True)
     threading.Thread(target=_accept, args=(listener, _load()), daemon=True).start()

@@ -1,0 +1,1 @@
+"""Loading from slow disks, archives and S3."""

@@ -67,7 +67,7 @@ class ParquetFile:
         #: The paths of the columns as they are stored, such as `image.bytes`.
         self.leaves: list[str] = [column.path for column in self._file.schema]
 
-    def batches(self, columns: list[str], groups: range, rows: int = 1 << 14) -> Iterator[Any]:
+    def batches(self, columns: list[str], groups: range, rows: int = 1 << 12) -> Iterator[Any]:
         return self._file.iter_batches(rows, list(groups), columns, use_threads=False)
 
     def chunk(self, leaf: str, group: int) -> Any:
@@ -123,7 +123,7 @@ def open_parquet(file: str) -> Iterator[ParquetFile]:
             ) from error
 
 
-@dataclass
+@dataclass(eq=False)
 class RowGroup:
     """The `Packing` of a value that can be had only by unpacking all those of its row group.
 

@@ -197,6 +197,31 @@ def test_the_column_of_images_is_named_where_there_are_two(tmp_path):
     assert [each["a.parquet/0"] for each in found] == PICTURES[:2]
 
 
+def test_an_empty_file_and_columns_of_any_type_do_no_harm(tmp_path):
+    others = {
+        "embedding": [[0.5, 1.5]],
+        "objects": [{"bbox": [[1, 2, 3, 4]]}],
+        "taken": pa.array([0], pa.timestamp("s")),
+        "nothing": [None],
+        "raw": pa.array([b"\xff"], pa.binary(1)),
+        "pairs": pa.array([[("a", 1)]], pa.map_(pa.string(), pa.int8())),
+    }
+    images = pa.array(PICTURES[:1], pa.large_binary())
+    table = pa.table({"image": images, "label": pa.array(["cat"]).dictionary_encode(), **others})
+    parquet.write_table(table[:0], tmp_path / "0.parquet")
+    parquet.write_table(table, tmp_path / "1.parquet")
+    for path in (tmp_path, tmp_path / "1.parquet"):
+        source = fl.open_source(path)
+        assert (contents(source), source.classes) == ({"1.parquet/0": PICTURES[0]}, ["cat"])
+
+
+def test_a_split_whose_labels_are_all_hidden_is_not_offered(tmp_path):
+    shard(tmp_path / "train-00000-of-00001.parquet")
+    shard(tmp_path / "test-00000-of-00001.parquet", label=[-1] * 12)
+    assert not open_data(plan_of([tmp_path])).hints
+    assert len(fl.open_source(tmp_path, "test")) == 12
+
+
 def test_a_file_that_is_cut_short_or_unlike_the_others_is_named(tmp_path):
     shard(tmp_path / "0.parquet")
     (tmp_path / "1.parquet").write_bytes((tmp_path / "0.parquet").read_bytes()[:-9])

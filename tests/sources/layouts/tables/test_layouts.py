@@ -322,6 +322,15 @@ def test_boxes_may_lack_a_class_and_a_row_may_lack_a_box(dataset):
         fl.open_source(dataset("file,x1,y1,x2,y2\n1.jpg,1,2,,4\n"))
 
 
+def test_boxes_without_a_header_are_not_taken_for_classes(tmp_path):
+    row = "1.jpg,10,5,40,25,cat\n"
+    with pytest.raises(FeedlineError, match="seems to hold boxes") as refusal:
+        fl.open_source(write(tmp_path, {"a.csv": row, "1.jpg": None}))
+    header = str(refusal.value).rstrip(".").rpartition(" ")[2]
+    source = fl.open_source(write(tmp_path, {"a.csv": f"{header}\n{row}"}))
+    assert boxes_of(source) == {"1.jpg": [("cat", 10, 5, 40, 25)]}
+
+
 def test_boxes_that_only_add_to_classes_need_the_task(dataset):
     root = dataset("bbox_x1,bbox_y1,bbox_x2,bbox_y2,class,fname\n9,9,20,20,car,1.jpg\n")
     assert classes_of(fl.open_source(root)) == {"1.jpg": "car"}

@@ -13,7 +13,7 @@ from feedline.sources.files.listing import IMAGE_SUFFIXES, Roots, clean_name
 from feedline.sources.indexing.index import Watch
 from feedline.sources.layouts.tables.cells import Row, cleaned
 from feedline.sources.layouts.tables.keys import Columns, Where, place_of
-from feedline.sources.layouts.tables.roles import FILE_WORDS, one_of
+from feedline.sources.layouts.tables.roles import FILE_WORDS, is_label_name, one_of
 from feedline.sources.layouts.tables.selection import Selection
 from feedline.sources.layouts.tables.table import Table
 from feedline.sources.source import Note
@@ -52,10 +52,10 @@ class ImageTable:
             raise FeedlineError(f"{file} has one row, which names no image: {listing(self.names)}.")
         if not folders:
             raise _no_images(request, self.names, self.samples[given[0]][-1:] if given else None)
-        self._has_header = table.declared is not None or not any(
+        self.has_header = table.declared is not None or not any(
             self._is_image(self.names[place], found) for place, found in folders.items()
         )
-        if not self._has_header:
+        if not self.has_header:
             self.names = [str(number + 1) for number in range(len(self.names))]
         elif self._selection().takes(self.names):
             self.samples = [cells[1:] for cells in self.samples]
@@ -68,7 +68,7 @@ class ImageTable:
     def rows(self) -> Iterator[Row]:
         """Those that the source takes, each with a cell for every column."""
         width, is_chosen = len(self.names), bool(self.selection.places)
-        for line, cells in islice(self.table, self._has_header, None):
+        for line, cells in islice(self.table, self.has_header, None):
             if len(cells) != width:
                 if any(map(str.strip, cells[width:])):
                     raise FeedlineError(
@@ -97,7 +97,8 @@ class ImageTable:
         """As a spreadsheet has, with a few titles above the names of all its columns."""
         second = next(self.rows(), (0, []))[1]
         has_gaps = not all(self.names[1:]) and all(map(str.strip, second))
-        return bool(has_gaps and second and not self.find(self.written(second)))
+        is_vague = has_gaps and not any(map(is_label_name, self.names))
+        return bool(is_vague and second and not self.find(self.written(second)))
 
     def forget_listings(self) -> None:
         """They are as large as the index that is about to be made."""

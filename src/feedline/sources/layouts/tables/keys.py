@@ -58,11 +58,7 @@ def parse_where(given: Any) -> Where:
 
 def place_of(name: str, names: Sequence[str], table: object) -> int:
     """The place of the column with this name, or with this number from 1."""
-    if names.count(wanted := clean_name(name)) > 1:
-        raise FeedlineError(
-            f'{table} has several columns called "{name}"; give the number of the one you mean, '
-            f"such as {names.index(wanted) + 1}."
-        )
+    wanted = clean_name(name)
     for choices in (names, [str(number + 1) for number in range(len(names))]):
         if wanted in choices:
             return choices.index(wanted)

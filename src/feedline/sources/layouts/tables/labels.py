@@ -38,7 +38,7 @@ class Labels(ABC):
     ) -> None:
         self.columns, self._separator = [class_name(name) for name in columns], separator
         self._is_typed = declared is not None
-        self._none = {"", "-1"} if self._is_typed else {""}
+        self._none = {"", "-1", "nan"} if self._is_typed else {""}
         self._listed = self.columns if columns[1:] else (declared or {}).get(columns[0], ())
         self._codes = {name: code for code, name in enumerate(dict.fromkeys(self._listed))}
         if columns[1:] and len(self._codes) < len(columns):

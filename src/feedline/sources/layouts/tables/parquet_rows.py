@@ -9,7 +9,7 @@ from feedline.sources.indexing.packed import class_name
 from feedline.sources.layouts.tables.cells import Row, cleaned
 from feedline.storage.parquet import ParquetFile, open_parquet
 
-START_GROUPS, START_ROWS = 2, 20_000
+START_GROUPS, START_ROWS = 2, 4096
 
 
 class ParquetRows:
@@ -82,6 +82,8 @@ def _text_leaf(field: Any) -> str | None:
     if _child(field.type, "path") is not None:
         return f"{field.name}.path"
     inner = field.type.value_type if _is_list(field.type) else field.type
+    if _is_list(field.type) and str(inner) in ("halffloat", "float", "double"):  # an embedding
+        return None
     return None if inner.num_fields or _is_binary(inner) or _is_extension(inner) else field.name
 
 

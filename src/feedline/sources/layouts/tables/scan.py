@@ -10,10 +10,11 @@ from feedline.errors import FeedlineError, listing
 from feedline.sources.files.finder import meant
 from feedline.sources.indexing.index import Watch
 from feedline.sources.indexing.packed import address_of, odd_file, pack_ids, record_id
+from feedline.sources.layouts.tables.cells import number_in
 from feedline.sources.layouts.tables.image_table import WITHOUT_IMAGE, ImageTable, Request
 from feedline.sources.layouts.tables.keys import place_of
 from feedline.sources.layouts.tables.labels import LABELS, SeveralClasses
-from feedline.sources.layouts.tables.roles import label_columns, unused_roles
+from feedline.sources.layouts.tables.roles import Samples, label_columns, unused_roles
 from feedline.sources.layouts.tables.selection import Assignments
 from feedline.sources.layouts.tables.table import open_table
 from feedline.sources.source import Kind
@@ -32,8 +33,19 @@ def label_places(kind: Kind, table: ImageTable, taken: Sequence[int]) -> list[in
         return [place_of(name, names, file) for name in columns.label]
     if table.has_two_headers():
         raise FeedlineError(f"{file} seems to have two rows of headers; delete the upper one.")
+    if not table.has_header and kind != "values" and _has_four_numbers(table.samples):
+        raise FeedlineError(
+            f"{file} seems to hold boxes, but has no header. Add a first line that names its "
+            "columns, such as file,xmin,ymin,xmax,ymax,class."
+        )
     others = [place for place, name in enumerate(names) if name and place not in taken]
     return label_columns(kind, names, table.samples, others, file)
+
+
+def _has_four_numbers(samples: Samples) -> bool:
+    """In a row, and not just 0 and 1."""
+    numbers = [{number_in(cell) for cell in cells if cell} for cells in samples]
+    return "nnnn" in "".join("n" if each - {0, 1} and None not in each else " " for each in numbers)
 
 
 class _Scan:

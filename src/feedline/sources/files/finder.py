@@ -24,7 +24,7 @@ from feedline.sources.files.listing import (
 from feedline.sources.indexing.index import Watch
 from feedline.storage import tree
 from feedline.storage.concurrency import concurrently
-from feedline.storage.path import absolute
+from feedline.storage.path import StoragePath, absolute
 from feedline.storage.string_column import StringColumn
 from feedline.storage.tree import entries
 from feedline.storage.urls import can_list
@@ -164,6 +164,10 @@ class Finder:
                         "name the folder you mean with the source's `images`."
                     )
             parts = [f for f in others if hits[f] or _are_parts(f, best)]
+            # Some names may have their folder in front, and others not.
+            holders = {StoragePath(file).parent for file in hits[best].values()} - {best}
+            if len(holders) == 1 and len(held(inner := holders.pop())) > len(hits[best]):
+                return [inner]
             return [best, *(f for f in parts if hits[f].keys().isdisjoint(hits[best]))]
         return []
 

@@ -244,8 +244,13 @@ def wrapped(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
     levels = [folder]
     while len(levels) <= _LEVELS:
         if len(inner := subfolders(levels[-1])) > 1:
-            others = [f for f in inner if f.name.lower() not in SIDE_FOLDERS]
-            inner = list(islice((f for f in others if any(glance(f, suffixes))), 2))
+            others = (f for f in inner if f.name.lower() not in SIDE_FOLDERS)
+            inner = list(islice((f for f in others if any(glance(f, suffixes))), 4))
+            if 1 < len(inner) < 4:
+                inner = [folder for folder in inner if not _is_few_pictures(folder)]
+            rest = [folder for folder in inner if split_in(folder.name) != "test"]
+            if len(inner) == 2 and len(rest) == 1 and nested_splits(rest[0], suffixes):
+                inner = rest  # test images were put beside a whole dataset
         if len(inner) != 1:
             break
         # The folders in images/ are classes only if the user says so; its labels may be missing.
@@ -254,6 +259,11 @@ def wrapped(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
             break
         levels += inner
     return levels
+
+
+def _is_few_pictures(folder: Path) -> bool:
+    files = list(islice(glance(folder, ("",)), 4))
+    return len(files) < 4 and all(file.lower().endswith(IMAGE_SUFFIXES) for file in files)
 
 
 def scanned(title: str, work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:

@@ -14,6 +14,7 @@ from feedline.sources.recognition.accounts import Account, account
 from feedline.sources.recognition.choice import LAYOUTS, choose
 from feedline.sources.recognition.other_files import other_files
 from feedline.sources.source import Kind, Layout, Note
+from feedline.storage.archives.archive import SUFFIXES
 from feedline.storage.path import absolute, default_name, enter
 from feedline.storage.urls import can_list
 
@@ -70,8 +71,8 @@ def training_split(splits: list[str], path: Path) -> str | None:
     found = next((split for split in ("train", "trainval", "val") if split in splits), None)
     if splits and not found:
         raise FeedlineError(
-            f"{path} has labels only for {listing(splits)}, which is not for training. To train on "
-            f"it anyway, write a plan whose source has `split: {splits[0]}`."
+            f"{path} has no training split, only {listing(splits)}. Give the folder or annotation "
+            "file to train on as the path."
         )
     return found
 
@@ -138,11 +139,15 @@ def _roots(images: Any) -> Roots:
             "The entries of `images` need different names, since their images' ids begin with "
             "them. Name the folder that holds them all instead."
         )
-    roots = dict(zip(names, map(enter, given), strict=True))
-    for folder in roots.values():
-        if can_list(str(folder)) and "*" not in folder.name and not folder.is_dir():
-            raise FeedlineError(f"{folder} is not a folder or an archive, as `images` must be.")
-    return roots
+    return dict(zip(names, map(_entry, given), strict=True))
+
+
+def _entry(folder: Path) -> Path:
+    if not can_list(str(folder)):  # a web server cannot be asked about a folder
+        return enter(folder) if any(p.lower().endswith(SUFFIXES) for p in folder.parts) else folder
+    if not (folder := enter(folder)).is_dir() and "*" not in folder.name:
+        raise FeedlineError(f"{folder} is not a folder or an archive, as `images` must be.")
+    return folder
 
 
 @remembered

@@ -37,7 +37,7 @@ from feedline.sources.recognition.accounts import Account, account
 from feedline.sources.recognition.other_files import SEQUENCES, OtherFile, other_files
 from feedline.sources.source import Kind, Layout
 from feedline.storage import tree
-from feedline.storage.patterns import is_pattern
+from feedline.storage.patterns import expand, is_pattern
 
 Layouts = Sequence[type[Layout[Any]]]
 # Of those that account for the same images, the first is taken.
@@ -48,7 +48,6 @@ LAYOUTS: list[type[Layout[Any]]] = [
 ]
 _TELLING_KEYS = {"images", "columns", "where"}
 _TASKS = {"boxes": "detect", "masks": "segment", "multilabel": "multilabel", "values": "regress"}
-_WITH_FORMAT = "say so in a plan with `format: folders`"
 
 
 def choose(
@@ -57,8 +56,12 @@ def choose(
     """The layout that `format` names, or else the one of this `kind` that fits the files."""
     layouts = [each for each in LAYOUTS if kind in (None, each.kind)]
     if is_pattern(path):
-        layouts = [each for each in layouts if each.reads_patterns]
-    if not (path.exists() or (layouts and is_pattern(path))):
+        if not (layouts := [each for each in layouts if each.reads_patterns]):
+            raise FeedlineError(
+                f"{path} is a pattern, which names shards, and those hold no {kind}. Give the "
+                "dataset's folder."
+            )
+    elif not path.exists():
         raise _absent(path)
     if format is not None:
         return _named(format, path, layouts, kind, options)
@@ -69,19 +72,22 @@ def choose(
         if found := _by_labels(path, taking, kind, options):
             return found
     found = _by_labels(path, layouts, kind, {} if keys else options)
+    has_videos = Videos in layouts and not keys and any(glance(path, VIDEO_SUFFIXES))
+    if has_videos and found and found.label_files and not found.explained:
+        found = None
     if ClassFolders in layouts and not (found and (kind or found.share > 1 / 3)):
-        found = _by_folders(path, found, kind)
+        found = _by_folders(path, found, kind, has_videos)
     if not found and Videos in layouts and (found := account(Videos, path, options)) and not kind:
         _require_frames(found)
     if found:
         return found
     if kind == "masks" and path.is_dir():  # `images` and `masks` may yet say where they are
         return Account(MaskFiles, path, path)
-    if not path.exists():
-        raise _absent(path)
+    if is_pattern(path):
+        expand(path)  # says so if no file matches
     known = "".join(dict.fromkeys(f"\n  {each.format}: {each.looks_like}" for each in layouts))
     others = [each for each in other_files(path) if each.locates]
-    hint = f" {_unread(path, others)}" if others else _whole_of(path, layouts)
+    hint = _whole_of(path, layouts) or (f" {_unread(path, others)}" if others else "")
     raise FeedlineError(
         f"{path} is in none of the layouts that can be used here.{hint} They are:{known}"
     )
@@ -156,12 +162,14 @@ def _gives_classes(table: Account) -> bool:
     return True
 
 
-def _by_folders(path: Path, rival: Account | None, kind: Kind | None) -> Account | None:
+def _by_folders(
+    path: Path, rival: Account | None, kind: Kind | None, has_videos: bool
+) -> Account | None:
     """Class folders, unless something tells that their names are not the labels."""
     found = account(ClassFolders, path, {})
-    if not found or (rival and not ClassFolders.has_several(found.root)):
+    if not found or ((rival or has_videos) and not ClassFolders.has_several(found.root)):
         return rival
-    if rival and rival.label_files:
+    if rival and rival.label_files and (rival.explained or rival.layout not in tables.LAYOUTS):
         raise FeedlineError(
             f"{path} has folders that could be classes, and labels as {rival.layout.format} for a "
             f"few of its images ({rival.evidence}). Say which are meant with `--task classify` or "
@@ -172,12 +180,13 @@ def _by_folders(path: Path, rival: Account | None, kind: Kind | None) -> Account
             f"{inner[0]} has splits of its own, so it is not a class. Give it as the path."
         )
     others = [each for each in other_files(path) if each.locates and not each.agrees]
-    is_plausible = ClassFolders.has_several(found.root)
-    is_plausible &= not any(each.format == SEQUENCES for each in others)
-    if others and not (kind and is_plausible):
-        cure = "say so with `--task classify`" if is_plausible else _WITH_FORMAT
+    if others and not ClassFolders.has_several(found.root):
+        return None
+    are_sequences = any(each.format == SEQUENCES for each in others)
+    if are_sequences or (others and not kind):
+        cure = "in a plan with `format: folders`" if are_sequences else "with `--task classify`"
         raise FeedlineError(
-            f"{path}: {_unread(path, others)} If the folders' names are the classes, {cure}."
+            f"{path}: {_unread(path, others)} If the folders' names are the classes, say so {cure}."
         )
     if not kind and (doubt := ClassFolders.doubt(found.root)):
         raise FeedlineError(

@@ -6,13 +6,14 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
-from feedline.sources.files.listing import IMAGE_SUFFIXES, glance, stem
+from feedline.sources.files.listing import IMAGE_SUFFIXES, glance, split_in, stem
 from feedline.sources.files.text import sample
 from feedline.storage.concurrency import concurrently
 
 SEQUENCES = "MOT"  #: the format whose folders are never classes
 _NUMBER = r"-?\d+(?:\.\d*)?(?:[eE][-+]?\d+)?"
 _GAP = r"[ \t,;]+"
+_PLACE = "(b(ounding_?)?box(es)?|box2d|x_?min|polygons?|keypoints)"
 # What the start of a file has in each format. The first that fits names it.
 _FORMATS = {
     "CVAT's XML": r"(?s)<annotations>.*<(image|track|meta)[\s>]",
@@ -25,11 +26,15 @@ _FORMATS = {
     "Supervisely": r'"classTitle"\s*:',
     "LabelMe": r'"shapes"\s*:\s*\[\s*\{',
     "Pascal VOC": r"<bndbox>",
-    "boxes or outlines": r'(?i)["<,](b(ounding_?)?box(es)?|box2d|x_?min|polygon|keypoints)[">,\s]',
+    "boxes or outlines": rf'(?i)"{_PLACE}"\s*:|<{_PLACE}[\s>]|,{_PLACE}[,\r\n]',
 }
 _PATTERNS = {name: re.compile(pattern) for name, pattern in _FORMATS.items()}
 _ROWS = re.compile(rf"(?m)^\s*(\S+{_GAP})?{_NUMBER}({_GAP}{_NUMBER}){{3}}")
-_IMAGE_NAME = re.compile(r"(?i)\.(jpe?g|png|bmp|tiff?|webp)\b\W+\w")
+_IMAGE_NAME = re.compile(r"(?i)\.(jpe?g|png|bmp|tiff?|webp)([ \t,;]+\w|\s+\d+\s+\d+ )")
+_LABEL = re.compile(
+    r'(?m)\b(?:label|class|classTitle|category|\w+labels)"?\s*[:=][\s\[]*"([^"]+)"'
+    r"|<object>\s*<name>([^<]+)|^([\w-]+) "
+)
 _SUFFIXES = (".txt", ".xml", ".json", ".jsonl", ".ndjson", ".csv", ".ini", ".pts", ".mat")
 _MOST = 64  # files that are looked into; of each folder and suffix, two
 
@@ -47,7 +52,7 @@ def other_files(path: Path, read: Collection[Path] = ()) -> list[OtherFile]:
     """Some of the files under `path` that look like annotations, other than those `read`."""
     images = list(glance(path, IMAGE_SUFFIXES))
     stems = {stem(image.rpartition("/")[2]) for image in images}
-    folders = {name for image in images for name in image.split("/")[:-1]}
+    folders = {name for image in images for name in image.split("/")[:-1] if not split_in(name)}
     own, groups = set(map(str, read)), dict[tuple[str, str], list[Path]]()
     for name in glance(path, _SUFFIXES):
         if str(file := path / name) not in own:
@@ -65,10 +70,15 @@ def other_files(path: Path, read: Collection[Path] = ()) -> list[OtherFile]:
             if not format and (file.suffix == ".mat" or _ROWS.search(text[:4096])):
                 format = "rows of numbers"
             locates = 4 * counts[file.suffix] > len(images) or counts[file.suffix] > 100
-        elif not (locates := bool(format)) and _IMAGE_NAME.search(text[:4096].replace("\n", "_")):
-            format = "a list of images and labels"
-        labels = set(re.findall(r'(?m)(?:^|[">,])([^"<>,\n ]+)(?=["<, ])', text[:8192]))
-        agrees = format != SEQUENCES and not folders.isdisjoint(labels - {"images", "image"})
+        elif format or not _IMAGE_NAME.search(text[:4096]):
+            locates = True
+        else:
+            locates = bool(_ROWS.search(text[:4096]))
+            format = "a list of images and boxes" if locates else "a list of images and labels"
+        labels = {name for found in _LABEL.findall(text[:8192]) for name in found}
+        if not is_per_image(file) and file.stem.startswith(f"{file.parent.name}_"):
+            labels.add(file.parent.name)  # n01/n01_boxes.txt
+        agrees = format != SEQUENCES and not folders.isdisjoint(labels)
         return OtherFile(file, format, locates, agrees) if format else None
 
     tried = [f for files in groups.values() for f in files[: 2 if is_per_image(files[0]) else 8]]

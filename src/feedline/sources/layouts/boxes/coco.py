@@ -52,12 +52,16 @@ class CocoFiles(PackedLayout):
 
     @classmethod
     def root_among(cls, levels: Sequence[Path]) -> Path:
-        return next((level for level in levels if _usual_files(level)), levels[-1])
+        return super().root_among([level for level in levels if _usual_files(level)] or levels[-1:])
 
     @classmethod
     def is_evident(cls, path: Path) -> bool:
-        """Not with a file in each of many folders, which may be class folders."""
-        return bool(_usual_files(path)) or not any(files[1:] for files in _files(path).values())
+        """Folders that each hold a file about the class that they are named after are classes."""
+        files = [] if _usual_files(path) else cls.label_files(path)
+        named = (
+            re.search(rf'"name"\s*:\s*"{re.escape(f.parent.name)}"', both_ends(f)) for f in files
+        )
+        return not (files[1:] and all(named))
 
     @classmethod
     def label_files(cls, path: Path) -> Sequence[Path]:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from functools import lru_cache, partial
 from pathlib import Path
 
+from feedline.errors import FeedlineError, listing
 from feedline.sources.files.listing import Roots, files_like, scanned, subfolders
 from feedline.sources.files.split_files import split_lists
 from feedline.sources.files.text import sample
@@ -26,6 +27,14 @@ class Voc(BoxLayout):
 
     def __init__(self, path: Path, split: str | None, images: Roots | None = None) -> None:
         root, splits = dataset_folder(path), self.splits(path)
+        inner = {file.parent.parent for file in self.label_files(path)} if not splits else ()
+        if parts := sorted(
+            f for f in inner if root in f.parents and split_lists(f).keys() - {"train"}
+        ):
+            raise FeedlineError(
+                f"{path} holds datasets with splits of their own ({listing(parts, 3)}); give each "
+                "as a source's path."
+            )
         first = per_image.numbering_split(split, splits, images)
         known = Voc(path, first, images).classes if first else []
         arguments = (root, images, split, split_lists(root).get(split or ""), known)

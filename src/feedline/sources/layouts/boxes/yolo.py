@@ -23,7 +23,7 @@ from feedline.sources.files.listing import (
     stem,
     walk,
 )
-from feedline.sources.files.split_files import bare_name, split_lists
+from feedline.sources.files.split_files import split_lists
 from feedline.sources.files.text import MAX_LABEL_BYTES, MAX_TABLE_BYTES, read_lines, sample
 from feedline.sources.indexing.index import Watch, stored_index
 from feedline.sources.indexing.packed import PackedLayout, address_of, record_id
@@ -54,7 +54,7 @@ from feedline.storage.urls import can_list
 MAX_FRACTION = 1.5  # up to here a box overhangs its image; beyond, the numbers are pixels
 _COMMENTS = re.compile(r"(\s*#.*)*\s*")
 # The last folder in a path that is one of these: images/train/a.jpg has labels/train/a.txt.
-_TWIN = re.compile(r"(.*[/\\])(?:images|jpegimages|labels)(?=[/\\]|$)", re.IGNORECASE)
+_TWIN = re.compile(r"(.*[/\\])(?:images|jpegimages|labels|annotations)(?=[/\\]|$)", re.IGNORECASE)
 
 
 class YoloFiles(PackedLayout):
@@ -72,8 +72,8 @@ class YoloFiles(PackedLayout):
     def recognises(cls, path: Path) -> bool:
         if find_yaml(path):
             return True
-        images = set(map(bare_name, glance(path, IMAGE_SUFFIXES)))
-        files = [file for file in cls.label_files(path) if bare_name(file.name) in images]
+        images = {_key(str(path / file)) for file in glance(path, IMAGE_SUFFIXES)}
+        files = [file for file in cls.label_files(path) if _key(str(file)) in images]
         return any(concurrently(_is_label_file, map(str, files)))
 
     @classmethod
@@ -127,7 +127,7 @@ def _absent(config: Config, written: list[str]) -> FeedlineError:
 def _may_have_labels(place: Path) -> bool:
     if place.is_file():
         return bool(sample(place).strip())
-    near = {StoragePath(_twin(str(place), name)) for name in ("Labels", "labels")} | {place}
+    near = map(StoragePath, [str(place), *_label_folders(str(place))])
     return has_images(place) and any(any(glance(folder, (".txt",))) for folder in near)
 
 
@@ -149,6 +149,13 @@ def _begins_with_row(text: str) -> bool:
 def _twin(path: str, name: str) -> str:
     found = _TWIN.match(path)
     return f"{found[1]}{name}{path[found.end() :]}" if found else path
+
+
+def _label_folders(images: str) -> list[str]:
+    """Beside labels/, an annotations/ may hold what they were converted from."""
+    usual = [_twin(images, name) for name in ("Labels", "labels")]
+    others = [_twin(images, name) for name in ("Annotations", "annotations")]
+    return usual if any(map(tree.is_folder, usual)) else usual + others
 
 
 def _key(file: str) -> str:
@@ -228,7 +235,7 @@ def _pairs(
 
     folders |= set(map(_folder, images))
     tops = sorted(f for f in folders if folders.isdisjoint(map(str, StoragePath(f).parents)))
-    near = [*tops, *(_twin(top, name) for top in tops for name in ("Labels", "labels"))]
+    near = [*tops, *(f for found in concurrently(_label_folders, tops) for f in found)]
     under = partial(_under, suffixes=(".txt", *IMAGE_SUFFIXES), watch=watch)
     found = [file for files in concurrently(under, dict.fromkeys(near)) for file in files]
     texts = [file for file in found if file.lower().endswith(".txt")]

@@ -33,6 +33,7 @@ from feedline.system import yamlfile
 
 MAX_CLASSES = 100_000
 _CLASS_KEYS = re.compile(r"""^\{?["']?(names|nc)["']?\s*:""", re.MULTILINE)
+_NAMES_KEY = re.compile(r"^names\s*:", re.MULTILINE)
 _SPLIT_KEYS = re.compile(r"""\b(names|nc|train(ing)?|val(id|idation)?|test)["']?\s*:""")
 ROW = re.compile(r"^[ \t]*\d+(\.0*)?([ \t,;]+[-+.\deE]+){4}", re.MULTILINE)
 _SETTING = re.compile(r"^\s*(train|valid|test|names)\s*=\s*(\S.*?)\s*$", re.MULTILINE)
@@ -50,6 +51,7 @@ class Config(NamedTuple):
     declares_names: bool = False  #: if not, each folder may have its own file of them
 
 
+@remembered
 def find_yaml(path: Path) -> list[Path]:
     """The files that could be the data.yaml of the dataset at `path`."""
     if os.path.lexists(named := path / "data.yaml") and not named.is_file():
@@ -164,6 +166,8 @@ def names_files(root: Path) -> dict[Path, Path]:
     usual = list({(root / file).with_name("classes.txt") for file in files})
     found = set(compress(usual, concurrently(lambda file: file.is_file(), usual)))
     found |= {root / file for file in files if _NAMES.search(file)}
+    inner = (root / file for file in glance(root, (".yaml",)) if file.endswith("/data.yaml"))
+    found |= {file for file in inner if _NAMES_KEY.search(sample(file))}  # of joined exports
     by_folder: dict[Path, Path] = {}
     for file in sorted(found, key=lambda file: (len(file.parts), file.suffix != ".txt", file)):
         by_folder.setdefault(file.parent, file)
@@ -171,6 +175,9 @@ def names_files(root: Path) -> dict[Path, Path]:
 
 
 def read_names(file: str | Path) -> list[str]:
+    if (path := StoragePath(file)).suffix == ".yaml":
+        content = read_yaml(path)
+        return (isinstance(content, dict) and content.get("names") and _names(content, path)) or []
     return [class_name(line) for _, line in read_lines(file, MAX_LABEL_BYTES)]
 
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from functools import partial
 from itertools import compress, islice
@@ -35,6 +36,7 @@ from feedline.sources.indexing.index import Watch, stored_index
 from feedline.sources.indexing.packed import LabelLayout, pack_labels
 from feedline.sources.source import Note
 from feedline.storage.index import Index
+from feedline.storage.tree import entries
 
 _MASK_FOLDERS = {"masks", "annotations", "labels"}
 _UNSORTED = {*PLAIN_WORDS, "unknown", "unlabeled", "unlabelled", "all"}
@@ -68,7 +70,8 @@ class ClassFolders(LabelLayout):
     @classmethod
     def has_several(cls, path: Path) -> bool:
         """Whether it has two classes or more."""
-        return len(_first_two(_top(path, _main_split(path)))) > 1
+        folders = _class_folders(_top(path, _main_split(path)))
+        return len(list(islice((f for f in folders if f.name.lower() not in SIDE_FOLDERS), 2))) > 1
 
     @classmethod
     def doubt(cls, path: Path) -> str | None:
@@ -79,12 +82,15 @@ class ClassFolders(LabelLayout):
         odd = [f for f in folders if _is_odd_class(f.name) and has_images(f)]
         if odd and len(odd) < len(names) - 1:
             return f"{odd[0]} lies among class folders, but is not called like a class"
+        images = Counter(file.partition("/")[0] for file in glance(top, IMAGE_SUFFIXES))
         for folder in folders[:32]:
             inner = {each.name for each in subfolders(folder)}
             if len(inner & names) > 1:
                 return f"{folder} lies among class folders, but holds those classes again"
-            if inner and _is_plain(folder.name, OTHER_SPLITS) and len(_first_two(folder)) > 1:
-                return f"{folder} holds class folders itself"
+            rest = images.total() - images[folder.name]
+            is_most = rest <= min(8, images[folder.name] / 4) or (odd and folder not in odd)
+            if (is_most or _is_plain(folder.name, OTHER_SPLITS)) and _first_two(folder)[1:]:
+                return f"{folder} would be a class, but holds class folders itself"
         return None
 
     @classmethod
@@ -203,7 +209,10 @@ def _cells(line: str) -> list[str]:
 
 def _scan(path: Path, split: str | None, top: Path, key: Path | None, watch: Watch) -> Index:
     def holds_images(folder: Path) -> bool:
-        return any(walk(folder, IMAGE_SUFFIXES, watch))
+        watch(folder)
+        names = (entry.name.lower() for entry in entries(str(folder)))
+        at_top = any(name.endswith(IMAGE_SUFFIXES) for name in names)  # spares a walk's calls
+        return at_top or any(walk(folder, IMAGE_SUFFIXES, watch))
 
     watch(path)
     class_of, notes, known = {}, [], []

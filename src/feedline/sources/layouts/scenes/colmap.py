@@ -29,6 +29,7 @@ from feedline.sources.source import Note
 from feedline.storage import tree
 from feedline.storage.files import read_bytes
 
+_WORK = ("colmap", "distorted")  # where nerfstudio and Gaussian splatting leave sparse/
 # The models' parameters in COLMAP's order, by the fields of `Lens`; `f` is both focal lengths.
 _MODELS = {
     "SIMPLE_PINHOLE": "f cx cy",
@@ -87,11 +88,12 @@ class Colmap(Scenes):
 
 
 def _model_folders(scene: Path, watch: Watch) -> list[Path]:
-    """COLMAP's undistorter writes directly into sparse/, and nerfstudio has colmap/sparse/."""
+    """COLMAP's undistorter writes its model directly into `sparse`."""
     inner = contents(str(scene)).folders
     tops = [scene / "sparse"] if "sparse" in inner else []
-    if "colmap" in inner and not (scene / "colmap" / "images").is_dir():
-        tops.append(scene / "colmap" / "sparse")
+    tops += [
+        scene / f / "sparse" for f in _WORK if f in inner and not (scene / f / "images").is_dir()
+    ]
     for top in tops:
         watch(top)
         for folders in ([f for f in subfolders(top) if f.name.isdecimal()], [top]):
@@ -109,7 +111,7 @@ def _pictures(scene: Path, name: str) -> Path:
     """images/, or else the first folder with an image of this `name`."""
     if (usual := scene / "images").is_dir():
         return usual
-    folders = [*subfolders(scene), scene, *([scene.parent / "images"] * (scene.name == "colmap"))]
+    folders = [*subfolders(scene), scene, *([scene.parent / "images"] * (scene.name in _WORK))]
     return next((folder for folder in folders if (folder / name).is_file()), usual)
 
 

@@ -104,9 +104,9 @@ def _names(folder: str) -> _Entries | None:
     """None if it cannot be listed, as over HTTP or in a bucket that allows only reading."""
     try:
         return _entries(folder)
-    except ReadError:
-        raise
-    except FeedlineError:
+    except FeedlineError as error:
+        if isinstance(error, ReadError) and isinstance(error.__cause__, OSError):
+            raise  # an outage, which has had its retries
         return None
 
 

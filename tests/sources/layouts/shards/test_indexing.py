@@ -174,3 +174,18 @@ def test_http_takes_a_range_but_no_star(tmp_path, website):
         fl.open_source(url + "/train-{00..03}.tar")
     with pytest.raises(fl.FeedlineError, match=r"cannot be listed.*\{first\.\.last\}"):
         fl.open_source(url + "/train-*.tar")
+
+
+def test_a_range_needs_no_right_to_list(tmp_path, bucket):
+    url = bucket.upload(write_shards(tmp_path / "set"))
+    bucket.proxy.fail(403, times=None, method="LIST")
+    assert len(fl.open_source(url + "/train-{00..02}.tar")) == 12
+
+
+def test_no_server_is_asked_for_the_pattern_itself(tmp_path, website):
+    url = website.upload(write_shards(tmp_path / "set"))
+    fl.open_source(url + "/train-{00..01}.tar")
+    website.proxy.forget()
+    fl.open_source(url + "/train-{00..01}.tar")
+    asked = [(each.method, each.path.rpartition("/")[2]) for each in website.proxy.requests()]
+    assert sorted(asked) == [("HEAD", "train-00.tar"), ("HEAD", "train-01.tar")]

@@ -81,7 +81,9 @@ class Exchange:
 def rank_exchange() -> Iterator[Exchange | None]:
     """None unless a process group of several ranks is running."""
     distributed, (rank, world_size) = sys.modules.get("torch.distributed"), rank_and_world_size()
-    if not (world_size > 1 and distributed and distributed.is_initialized()):
+    if world_size == 1 or not (
+        distributed and distributed.is_available() and distributed.is_initialized()
+    ):
         yield None
         return
     exchange = Exchange(distributed.distributed_c10d._get_default_store(), rank, world_size)

@@ -52,7 +52,7 @@ class SourceKeys(Keys):
     rename: dict[Name, Name | None] = Field(default_factory=dict)
     """New names for classes; null drops a class."""
     columns: Any = None
-    """For tables and shards: which columns hold the file, label, group, split and fold."""
+    """Which columns hold the file and the label; in a table, also the group, split and fold."""
     where: dict[Name, Any] | None = None
     """For tables: keep only the rows that have, in each of these columns, one of its values."""
     images: Location | Annotated[list[Location], Field(min_length=1)] | None = None

@@ -139,3 +139,11 @@ def test_another_table_is_validated_by_the_plans_label_column(table):
     other = write(table.parent, {"b.csv": "image,target,kfold\n1.jpg,1,3\n"}) / "b.csv"
     [val] = open_for_validation(plan, SourceKeys(path=other), ["1", "2", "3"]).val
     assert val.labels.tolist() == [2]
+
+
+def test_each_part_of_a_table_brings_its_own_validation_rows(tmp_path):
+    rows = "file,label,set\n1.jpg,a,train\n2.jpg,b,train\n3.jpg,a,val\n4.jpg,b,val\n"
+    write(tmp_path, {"a.csv": rows} | dict.fromkeys(f"{n}.jpg" for n in range(1, 5)))
+    keys = {"path": tmp_path, "columns": {"split": "set"}}
+    data = open_data(plan_of([keys | {"name": name, "where": {"label": name}} for name in "ab"]))
+    assert [subset.id(0) for subset in data.val] == ["a:3.jpg", "b:4.jpg"]

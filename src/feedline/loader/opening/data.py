@@ -161,8 +161,8 @@ def _validation_keys(plan: Plan, data: Data) -> Iterator[tuple[str, SourceKeys]]
         return
     seen = set()
     for number, keys in enumerate(plan.train):
-        if keys.path and keys.path not in seen:
-            seen.add(keys.path)
+        if keys.path and (rows := (keys.path, repr(keys.where))) not in seen:
+            seen.add(rows)
             layout = _layout(keys.path, keys, resolved(plan))
             splits = splits_of(layout, keys.path, keys.options)
             if "val" in splits:

@@ -247,3 +247,15 @@ def test_the_extra_is_named_when_pyarrow_is_absent(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyarrow", None)
     with pytest.raises(FeedlineError, match=r"feedline\[parquet\]: pip install pyarrow"):
         fl.open_source(tmp_path)
+
+
+def test_a_pattern_of_tables_without_images_names_the_cure(tmp_path):
+    parquet.write_table(pa.table({"file": ["1.jpg"], "label": ["cat"]}), tmp_path / "a.parquet")
+    with pytest.raises(FeedlineError, match="give that one table as the path"):
+        fl.open_source(write(tmp_path, ["far/1.jpg"]) / "*.parquet")
+    assert len(fl.open_source(tmp_path / "a.parquet", images=tmp_path / "far")) == 1
+
+
+def test_a_task_that_needs_numbers_is_refused_without_them(tmp_path):
+    with pytest.raises(FeedlineError, match="looks like a label"):
+        fl.open_source(shard(tmp_path / "a.parquet", features={}, text=["a"] * 12), task="regress")

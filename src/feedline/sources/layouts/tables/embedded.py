@@ -1,34 +1,26 @@
 """The layouts of Parquet files that hold the images themselves, as Hugging Face's do."""
 
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
-from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from feedline.errors import FeedlineError, ReadError, listing
-from feedline.sources.files.listing import words
+from feedline.errors import FeedlineError, ReadError
 from feedline.sources.files.memory import remembered
 from feedline.sources.layouts.shards.finding import Shard, find_shards
 from feedline.sources.layouts.shards.indexing import merged_index
 from feedline.sources.layouts.shards.layout import ShardLayout
-from feedline.sources.layouts.tables.cells import cleaned
+from feedline.sources.layouts.tables.embedded_columns import FileStart
 from feedline.sources.layouts.tables.embedded_scan import Merging, Reading, combine, scan_shard
-from feedline.sources.layouts.tables.keys import Columns, parse_where, place_of
-from feedline.sources.layouts.tables.parquet_rows import ParquetRows
+from feedline.sources.layouts.tables.keys import Columns, parse_where
 from feedline.sources.layouts.tables.records import Assigned, WithClasses, WithValues
 from feedline.sources.layouts.tables.roles import (
-    FILE_WORDS,
     DoubtError,
-    is_label_name,
-    label_columns,
-    one_of,
-    unused_roles,
 )
-from feedline.sources.layouts.tables.survey import Survey, about_labels, needed_columns
+from feedline.sources.layouts.tables.survey import Survey, needed_columns
 from feedline.sources.layouts.tables.table import PARQUET_SUFFIXES
 from feedline.sources.source import Kind
 from feedline.storage.index import Index
@@ -38,68 +30,12 @@ from feedline.storage.state import current
 
 log = logging.getLogger("feedline")
 
-_NOT_LABELS = {*FILE_WORDS, "url", "key", "index", "idx", "caption", "text", "prompt"}
-
-
-class _Start(NamedTuple):
-    """Of the first file, which stands for all."""
-
-    file: str
-    table: ParquetRows
-    head: list[list[str]]
-
-    def leaf(self, columns: Columns) -> str:
-        names, images = self.table.first, self.table.images
-        if columns.file is None and images:
-            return images[one_of([*images], FILE_WORDS, names, f"{self.file}: the images")]
-        if columns.file and (place := place_of(columns.file, names, self.file)) in images:
-            return images[place]
-        if images:
-            held = listing(names[place] for place in images)
-            raise FeedlineError(f'{self.file} has images in {held}, but not in "{columns.file}".')
-        raise FeedlineError(
-            f"{self.file} holds no images. If a column names their files, give that one table as "
-            "the path, and their folder as `images`."
-        )
-
-    def named(self, name: str) -> str:
-        """The name of a column that may have been given by its number."""
-        return self.table.first[place_of(name, self.table.first, self.file)]
-
-    def labels(self, kind: Kind, taken: list[str | None]) -> list[int]:
-        names, declared = self.table.first, self.table.declared or {}
-        others = [
-            place
-            for place, name in enumerate(names)
-            if name not in taken
-            and place not in self.table.images
-            and (
-                is_label_name(name)
-                or (any(self.head[place]) and _NOT_LABELS.isdisjoint(words(name)))
-            )
-        ]
-        if kind != "values":
-            others = [
-                place for place, name in enumerate(names) if name in declared and name not in taken
-            ] or others
-        if not others:
-            raise DoubtError(
-                f"none of its columns ({listing(names)}) looks like a label; name one with "
-                "`columns: {label: NAME}`."
-            )
-        return label_columns(kind, names, self.head, others, self.file)
+_start = remembered(FileStart)
 
 
 @remembered
 def _shards(path: Path, split: str | None) -> list[Shard]:
     return find_shards(path, split, PARQUET_SUFFIXES)
-
-
-@remembered
-def _start(file: str) -> _Start:
-    table = ParquetRows(file, start=True)
-    rows = [cells for _, cells in islice(table, 1, None)]
-    return _Start(file, table, [cleaned(row[n] for row in rows) for n in range(len(table.first))])
 
 
 class _Embedded(Assigned, ShardLayout):
@@ -117,42 +53,37 @@ class _Embedded(Assigned, ShardLayout):
         bare: bool = False,
     ) -> None:
         """If it is `bare`, or no column tells, it has no labels."""
-        given, tests = Columns.parse(columns), parse_where(where)
+        given = Columns.parse(columns)
         shards = _shards(path, None if given.split else split)
         start, why = _start(shards[0].address), None
         roles = {r: start.named(n) for r in ("group", "split", "fold") if (n := getattr(given, r))}
-        tests = {start.named(name): values for name, values in tests.items()}
+        tests = {start.named(name): values for name, values in parse_where(where).items()}
         labels = tuple(map(start.named, given.label))
         try:
-            if not (labels or bare):
-                labels = tuple(
-                    start.table.first[n] for n in start.labels(self.kind, [*roles.values()])
-                )
+            labels = labels if labels or bare else start.labels(self.kind, roles.values())
         except DoubtError as error:
             why = str(error)
-        chosen, declared = given._replace(label=labels, **roles), start.table.declared or {}
-        options = {"columns": columns, "where": where}
-        follows = split not in (None, "train") and labels and labels[0] not in declared
-        is_second = follows and self.kind != "values" and "train" in self.splits_with(path, options)
-        known = type(self)(path, "train", columns, where).classes if is_second else []
-        reading = Reading(
-            start.leaf(given), tuple(dict.fromkeys([*labels, *roles.values(), *tests]))
+        known: Sequence[str] = []
+        if split not in (None, "train") and labels and labels[0] not in start.declared:
+            splits = self.splits_with(path, {"columns": columns, "where": where})
+            known = type(self)(path, "train", columns, where).classes if "train" in splits else []
+        used = tuple(dict.fromkeys([*labels, *roles.values(), *tests]))
+        reading, chosen = (
+            Reading(start.leaf(given.file), used),
+            given._replace(label=labels, **roles),
         )
         merging = Merging(self.kind, chosen, tests, given.split and split, known)
-        unused = [
-            [] if n in reading.names else c
-            for n, c in zip(start.table.first, start.head, strict=True)
-        ]
 
         def merge(shards: list[Shard], parts: list[Index]) -> Index:
             index = combine(reading, merging, shards, parts)
-            index.facts["unused"] = unused_roles(start.table.first, unused, chosen)
-            index.facts.setdefault("no labels", why)
+            index.facts = {"no labels": why, "unused": start.unused(chosen, used)} | index.facts
             return index
 
         scan, identity = partial(scan_shard, reading), (path, split, merging, why)
         self._attach(merged_index(shards, (self.format, reading), scan, merge, identity))
-        if split or not given.split:
+        if self.kind != "labels" and not self.is_labelled:
+            raise FeedlineError(self.no_labels)
+        if split or not given.split:  # or it is opened only to find its splits
             _warn_of_unpacking(path, self._index.facts["packed bytes"])
 
     def _attach(self, index: Index) -> None:
@@ -168,11 +99,7 @@ class _Embedded(Assigned, ShardLayout):
         if not super().recognises(path):
             return False
         start = cls._first(path)
-        return not start or bool(start.table.images) or not path.exists()
-
-    @classmethod
-    def recognises_with(cls, path: Path, options: Mapping[str, Any]) -> bool:
-        return cls.recognises(path)
+        return not start or bool(start.images) or not path.exists()
 
     @classmethod
     def splits_with(cls, path: Path, options: Mapping[str, Any]) -> list[str]:
@@ -183,11 +110,12 @@ class _Embedded(Assigned, ShardLayout):
     @classmethod
     def has_labels(cls, path: Path, split: str) -> bool:
         """Hugging Face's test splits have -1 for every label."""
-        if split != "test" or not cls._survey(path, cls.kind).get("label"):
+        if split != "test" or split not in cls.splits(path):
             return True
-        start, label = _start(_shards(path, split)[0].address), cls._survey(path, cls.kind)["label"]
-        cells = dict(zip(start.table.first, start.head, strict=True)).get(label, ())
-        return not set(cells) <= {"", "-1"}
+        label = cls._survey(path, cls.kind).get("label")
+        return not label or bool(
+            {*_start(_shards(path, split)[0].address).cells(label)} - {"", "-1"}
+        )
 
     @classmethod
     def is_evident(cls, path: Path) -> bool:
@@ -198,7 +126,7 @@ class _Embedded(Assigned, ShardLayout):
         return needed_columns(cls._survey(path, cls.kind), not cls.splits(path))
 
     @classmethod
-    def _first(cls, path: Path) -> _Start | None:
+    def _first(cls, path: Path) -> FileStart | None:
         """None for files that cannot be read, which opening them will explain."""
         try:
             splits = cls.splits(path)
@@ -211,17 +139,7 @@ class _Embedded(Assigned, ShardLayout):
 
     @classmethod
     def _survey(cls, path: Path, kind: Kind) -> Survey:
-        if not (start := cls._first(path)):
-            return {}
-        names = start.table.first
-        found = unused_roles(names, start.head, Columns())
-        try:
-            places = start.labels(kind, [found.get("split"), found.get("fold")])
-        except DoubtError:
-            return found
-        return found | about_labels(
-            kind, [names[n] for n in places], [start.head[n] for n in places]
-        )
+        return start.survey(kind) if (start := cls._first(path)) else {}
 
     def _place(self, shard: Place, index: int) -> Place:
         if self._index["offsets"][index] != PACKED:

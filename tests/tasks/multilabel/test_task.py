@@ -11,6 +11,8 @@ import feedline as fl
 from feedline.loader.loader import builder_of
 from feedline.tasks.common.whole_picture import Outputs
 from feedline.tasks.multilabel.scores import label_scores
+from feedline.tools.export import export_onnx
+from feedline.tools.saved_model import open_model
 from feedline.training.setup import make_task
 from tests.tasks.value_sets import (
     COLOURS,
@@ -19,6 +21,7 @@ from tests.tasks.value_sets import (
     linear,
     lit,
     mean_loss,
+    onnx_outputs,
     plan_of,
     source,
 )
@@ -90,6 +93,14 @@ def test_a_run_learns_and_its_predictions_have_its_figures(run):
     assert set(found[0]["labels"]) == set(np.array(COLOURS)[truth[0]])
 
 
+def test_the_export_gives_the_scores_of_predict(run, tmp_path):
+    images = [item["image"] for item in lit(5)]
+    export_onnx(open_model(run[0], False, True, torch.device("cpu")), tmp_path / "model.onnx")
+    found = fl.load_model(run[0], trust_code=True).predict(images)
+    scores = [list(each["scores"].values()) for each in found]
+    np.testing.assert_allclose(onnx_outputs(tmp_path / "model.onnx", images), scores, atol=1e-5)
+
+
 def test_the_worst_mistakes_are_the_pictures_that_lie(run):
     mistakes = json.loads((run[0] / "validation.json").read_text())["mistakes"]
     assert {each["id"] for each in mistakes} == {"val:9", "val:19", "val:29"}
@@ -102,7 +113,7 @@ def test_a_table_has_the_names_and_every_score():
     task.classes, batch.targets = COLOURS, torch.tensor([[0.0, 1, 1]] * 8)
     rows = task.table_rows(constant(0, -1, 2), batch, truth=True)
     scores = dict(zip(COLOURS, torch.tensor([0.0, -1, 2]).sigmoid().tolist(), strict=True))
-    assert rows[0] == pytest.approx({"label": "blue red", "truth": "green blue"} | scores)
+    assert rows[0] == pytest.approx({"label": "red blue", "truth": "green blue"} | scores)
 
 
 def test_sources_are_joined_by_name_after_renaming():

@@ -1,6 +1,7 @@
 """Multi-label classification: its loss, figures and predictions."""
 
 from collections.abc import Mapping, Sequence
+from itertools import compress
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
@@ -56,7 +57,8 @@ class Multilabel(WholePictureTask):
 
     def table_rows(self, model: nn.Module, batch: Any, truth: bool) -> list[dict[str, Any]]:
         def names(scores: Tensor, threshold: float) -> list[str]:
-            return [" ".join(_reaching(row, threshold)) for row in self._by_class(scores)]
+            """In the classes' order, so that a right answer equals its truth."""
+            return [" ".join(compress(self.classes, row)) for row in (scores >= threshold).tolist()]
 
         scores = self._outputs(model, batch).sigmoid()
         labels = names(batch.targets, 0.5) if truth else None

@@ -213,3 +213,31 @@ def test_a_tables_own_split_column_takes_the_place_of_a_holdout(tmp_path):
     assert feedline("init", tmp_path / "data", "--out", tmp_path / "plan.yaml").status == 0
     data = open_data(fl.Plan.load(tmp_path / "plan.yaml"))
     assert [len(subset) for subset in (*data.train, *data.val)] == [8, 4]
+
+
+@pytest.mark.parametrize(
+    ("labels", "task"),
+    [
+        ("kind", "classify"),
+        ("size", "regress"),
+        ("a b", "classify"),
+        ("a c", "multilabel"),
+        ("a size", "regress"),
+    ],
+)
+def test_the_task_follows_from_the_columns_that_are_named(tmp_path, labels, task):
+    rows = [
+        f"{n}.jpg,{'xy'[n % 2]},{n / 7},{n % 2},{1 - n % 2},{int(n % 3 > 0)}\n" for n in range(30)
+    ]
+    files = {f"data/{n}.jpg": None for n in range(30)}
+    write(tmp_path, {"data/all.csv": "file,kind,size,a,b,c\n" + "".join(rows), **files})
+    flags = [f"--label={label}" for label in labels.split()]
+    assert feedline("init", tmp_path / "data", *flags, "--out", tmp_path / "plan.yaml").status == 0
+    assert fl.Plan.load(tmp_path / "plan.yaml").task == task
+
+
+def test_shards_without_labels_get_no_plan(tmp_path):
+    write(tmp_path / "loose", ["0001.jpg", "0002.jpg"])
+    shutil.make_archive(tmp_path / "shard-0", "tar", tmp_path / "loose")
+    done = feedline("init", tmp_path / "shard-*.tar", "--task", "classify", "--out", tmp_path / "plan.yaml")
+    assert (done.status, "have no classes" in done.err) == (2, True)

@@ -1,4 +1,5 @@
 import shutil
+from dataclasses import replace
 
 import pytest
 
@@ -30,8 +31,13 @@ def test_check_and_bench_say_what_an_epoch_takes_of_a_bucket(
 
 
 def test_storage_is_the_limit_when_it_gives_less_than_is_taken():
-    disk = StorageCost(requests=1000, bytes=10**8, rate=400, is_remote=False, disk_cache=None)
+    disk = StorageCost(
+        requests=1000, bytes=10**8, rate=400, waits=True, is_remote=False, disk_cache=None
+    )
     assert disk.summary == "An epoch takes about 1,000 reads and 100.0 MB."
     assert disk.verdict(399, "the model").startswith("Storage is not the limit")
     assert disk.verdict(401, "the model").startswith("Storage is the limit")
     assert "local_copy: true" in disk.verdict(401, "the model")
+    assert (
+        replace(disk, waits=False).verdict(401, "the model").startswith("Storage is not the limit")
+    )

@@ -16,7 +16,7 @@ THREADS = 32
 class WaitMeter:
     """Tells storage that makes each call wait from a fast disk, where threads would only cost."""
 
-    _USUAL = 0.00015  # seconds of waiting that a call is allowed
+    USUAL = 0.00015  #: seconds of waiting that a call is allowed
     _MOST = 0.004  # that one call counts for, since a busy machine holds up a few
     _ENOUGH = 0.01
 
@@ -25,7 +25,7 @@ class WaitMeter:
 
     def is_slow(self, waited: float) -> bool:
         """Note one more call."""
-        self._excess = max(0.0, self._excess + min(waited - self._USUAL, self._MOST))
+        self._excess = max(0.0, self._excess + min(waited - self.USUAL, self._MOST))
         self._excess = min(self._excess, self._ENOUGH)
         return self._excess == self._ENOUGH
 

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Generator
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -48,11 +48,11 @@ class StoragePath(_SystemPath):
     def resolve(self, strict: bool = False) -> Self:
         return type(self)(url_address(str(self))) if is_url(str(self)) else super().resolve(strict)
 
-    def iterdir(self) -> Iterator[Self]:
+    def iterdir(self) -> Generator[Self, None, None]:
         """Without hidden files."""
         return (self / entry.name for entry in tree.entries(str(self)))
 
-    def glob(self, pattern: str, **_: Any) -> Iterator[Self]:
+    def glob(self, pattern: str, **_: Any) -> Generator[Self, None, None]:
         """Without hidden files, and without `**`."""
         first, _slash, rest = pattern.partition("/")
         for entry in tree.entries(str(self)) if self.is_dir() else ():

@@ -19,7 +19,9 @@ class Stat(NamedTuple):
 class Packing(Protocol):
     """How to get bytes that are not simply a range of a file: compressed ones, for instance."""
 
-    size: int  #: unpacked
+    @property
+    def size(self) -> int:
+        """Unpacked."""
 
     def read(self, place: "Place", name: str) -> bytes:
         """One try. `name` is for messages, and for a `BadRecordError` if the bytes are damaged."""

@@ -1,5 +1,6 @@
 """Telling data from a plan, and the task from the data."""
 
+import contextlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,6 +11,8 @@ from feedline.sources.files.listing import IMAGE_SUFFIXES, clean_name, subfolder
 from feedline.sources.files.memory import remembering
 from feedline.sources.layouts.boxes.yolo_config import read_yaml
 from feedline.sources.layouts.classes.folders import ClassFolders
+from feedline.sources.layouts.shards.layout import ShardLayout
+from feedline.sources.layouts.tables.roles import fitting_kind
 from feedline.sources.layouts.videos.layout import Videos
 from feedline.sources.recognition import (
     LAYOUTS,
@@ -20,7 +23,7 @@ from feedline.sources.recognition import (
     splits_of,
     training_split,
 )
-from feedline.sources.source import Layout
+from feedline.sources.source import Kind, Layout
 from feedline.storage.path import absolute, default_name, enter
 from feedline.storage.patterns import is_pattern
 
@@ -53,7 +56,10 @@ class Dataset(NamedTuple):
         """The source, and the keys that a plan would have to spell out for it."""
         needed = {} if self.given else needed_options(self.layout, self.path, split)
         keys = needed | self.given
-        return open_split(self.layout, self.path, split, "train", _values(keys)), keys
+        source = open_split(self.layout, self.path, split, "train", _values(keys))
+        if isinstance(source, ShardLayout) and not source.is_labelled:
+            raise FeedlineError(f"{self.path}: {source.no_labels}")
+        return source, keys
 
 
 def is_data(path: Path) -> bool:
@@ -82,6 +88,8 @@ def recognise(
         layout = find_layout(path, None, recipe_of(task).kind if task else None, options)
         if layout is ClassFolders and not task and _is_like_davis(enter(path)):
             layout = Videos
+        if not task and "label" in options.get("columns", {}) and layout.kind != "boxes":
+            layout = _fitting_layout(path, options)
         task = task or next(name for name in TASKS if recipe_of(name).kind == layout.kind)
         given = {key: (value, "") for key, value in options.items()}
         if "columns" in layout.options:
@@ -89,14 +97,32 @@ def recognise(
         return Dataset(path, task, layout, splits_of(layout, path, _values(given)), given)
 
 
+def _fitting_layout(path: Path, options: Mapping[str, Any]) -> type[Layout[Any]]:
+    """By what the columns that the user has named hold."""
+    kinds: tuple[Kind, ...] = ("labels", "multilabel")
+    if isinstance(options["columns"]["label"], str):
+        source = _training_source(find_layout(path, None, "labels", options), path, options)
+        return find_layout(path, None, fitting_kind(source.classes)[0], options)
+    for kind in kinds:  # one 1 in each row, or several
+        with contextlib.suppress(FeedlineError):
+            _training_source(layout := find_layout(path, None, kind, options), path, options)
+            return layout
+    return find_layout(path, None, "values", options)
+
+
+def _training_source(
+    layout: type[Layout[Any]], path: Path, options: Mapping[str, Any]
+) -> Layout[Any]:
+    split = training_split(splits_of(layout, path, options), path)
+    return open_split(layout, path, split, "train", options)
+
+
 def _columns(layout: type[Layout[Any]], path: Path, options: Mapping[str, Any]) -> Keys:
     """Those that a plan should name. One of them may hold the splits."""
     if not options:
         return needed_options(layout, path, None)
-    splits = splits_of(layout, path, options)
-    source = open_split(layout, path, training_split(splits, path), "train", options)
-    unused: dict[str, str] = getattr(source, "unused_columns", {})
-    roles = ("fold",) if splits else ("fold", "split")
+    unused = getattr(_training_source(layout, path, options), "unused_columns", {})
+    roles = ("fold",) if splits_of(layout, path, options) else ("fold", "split")
     columns = {**options.get("columns", {}), **{r: unused[r] for r in roles if r in unused}}
     return {"columns": (columns, "")} if columns else {}
 

@@ -5,13 +5,14 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
+from statistics import median
 
 from feedline.errors import FeedlineError
 from feedline.loader.building.plan_builder import PlanBatchBuilder
 from feedline.order.stream import Draw
 from feedline.order.timeline import Span
 from feedline.storage import tree
-from feedline.storage.concurrency import concurrently
+from feedline.storage.concurrency import WaitMeter, concurrently
 from feedline.storage.disk_cache.space import in_words
 from feedline.storage.files import read_bytes
 from feedline.storage.urls import is_url
@@ -29,6 +30,7 @@ class StorageCost:
     requests: int  #: or opened files, in an epoch that no cache serves
     bytes: int
     rate: float  #: samples a second, reading many at once, with the disk cache as it is
+    waits: bool  #: whether a usual read has to, as none from memory does
     is_remote: bool
     disk_cache: int | None  #: its bound, if the data goes through it
 
@@ -44,6 +46,8 @@ class StorageCost:
 
     def verdict(self, needed: float, what: str) -> str:
         """Whether storage keeps up with `what`, which takes `needed` samples a second."""
+        if not self.waits:
+            return "Storage is not the limit: reads do not have to wait."
         rates = f"it gives {self.rate:,.0f} samples/s, and {what} takes {needed:,.0f}"
         if self.rate >= needed:
             return f"Storage is not the limit: {rates}."
@@ -62,9 +66,10 @@ def storage_cost(builder: PlanBatchBuilder, span: Span, seconds: float) -> Stora
         draws = list(islice(_draws(builder, span), min(SAMPLES, per_epoch)))
         samples = [set(files) for files in builder.files(span.first_step, draws)]
         files = list(chain.from_iterable(samples))
-        began, sizes = time.perf_counter(), []
-        for size in concurrently(_read, files, THREADS):
+        began, sizes, waits = time.perf_counter(), [], []
+        for size, waited in concurrently(_read, files, THREADS):
             sizes.append(size)
+            waits.append(waited)
             if time.perf_counter() - began > seconds:
                 break
         spent = time.perf_counter() - began
@@ -76,6 +81,7 @@ def storage_cost(builder: PlanBatchBuilder, span: Span, seconds: float) -> Stora
             requests=round(per_sample * per_epoch),
             bytes=round(per_sample * per_epoch * sum(sizes) / len(sizes)),
             rate=len(sizes) / per_sample / spent,
+            waits=median(waits) > WaitMeter.USUAL,
             is_remote=any(map(is_url, holders)),
             disk_cache=storage.disk_cache.bound if any(map(storage.is_copied, holders)) else None,
         )
@@ -86,7 +92,9 @@ def _draws(builder: PlanBatchBuilder, span: Span) -> Iterator[Draw]:
         yield from builder.stream.draws(step)
 
 
-def _read(file: str) -> int:
+def _read(file: str) -> tuple[int, float]:
+    """Its size, and the seconds spent waiting for it."""
+    began, size = time.perf_counter() - time.thread_time(), 0
     with contextlib.suppress(FeedlineError):  # `check` reports it, and a run would
-        return len(read_bytes(file))
-    return 0
+        size = len(read_bytes(file))
+    return size, time.perf_counter() - time.thread_time() - began

@@ -61,7 +61,8 @@ class Entry(NamedTuple):
         words = [f"{format_of(self.dataset.layout)} format", amount]
         words[-1] += f" in {self.split}" if self.split else ""
         if len(self.source.classes) > 1:
-            words.append(f"{len(self.source.classes):,} classes")
+            noun = "columns" if self.source.kind == "values" else "classes"
+            words.append(f"{len(self.source.classes):,} {noun}")
         if others := [split for split in splits if split != self.split]:
             words.append(f"also {listing(others)}")
         return ", ".join(words)

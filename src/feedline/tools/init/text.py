@@ -20,7 +20,8 @@ def plan_text(data: Survey, choice: Choice, setting: Setting, folder: Path) -> s
     machine = "a GPU" if setting.gpu else "a CPU"
     lines = [_comment(f"Sized for this data and {machine}. Paths are relative to this file.")]
     if data.classes:
-        lines.append(_comment(f"Classes: {listing(data.classes, 12)}"))
+        noun = "Columns" if data.entries[0].source.kind == "values" else "Classes"
+        lines.append(_comment(f"{noun}: {listing(data.classes, 12)}"))
     lines += _keys({"task": (data.task, ""), "batch_size": (choice.batch_size, "")})
     lines += _entries("train", [_source(entry, folder, choice.repeat) for entry in data.entries])
     if any("val" in entry.dataset.splits and not entry.has_val for entry in data.entries):

@@ -69,9 +69,10 @@ def test_a_class_may_have_the_word_of_a_split(tmp_path, names):
     assert open_source(write(tmp_path, classes_in("", names))).classes == sorted(names)
 
 
-def test_darknets_data_file_says_which_list_validates(tmp_path):
+@pytest.mark.parametrize("line", ["valid = data/test.txt\n", 'valid="test.txt"  # held out\r'])
+def test_darknets_data_file_says_which_list_validates(tmp_path, line):
     files = {"obj.names": "cat", "train.txt": "data/obj/a.jpg\n\n", "test.txt": "data/obj/b.jpg"}
-    files["obj.data"] = "classes = 1\ntrain = data/train.txt\nvalid = data/test.txt\n"
+    files["obj.data"] = f"classes = 1\r{line}train = data/train.txt\n"
     write(tmp_path, files | yolo("obj/a", "obj/b"))
     assert splits(tmp_path) == {"train": ["obj/a.jpg"], "val": ["obj/b.jpg"], "test": ["obj/b.jpg"]}
 
@@ -87,6 +88,12 @@ def test_unsorted_validation_images_take_their_classes_from_a_file_beside_them(t
         ["train", "val"],
         ["images without a class left out"],
     )
+
+
+def test_a_class_in_such_a_file_may_have_spaces(tmp_path):
+    files = classes_in("train/", ["big", "big dog"]) | pictures("val/v.jpg", "val/w.jpg")
+    write(tmp_path, files | {"val/key.txt": "v.jpg\tbig dog\nw\tbig 1 2 3 4\n"})
+    assert classes_of(open_source(tmp_path, "val")) == {"val/v.jpg": "big dog", "val/w.jpg": "big"}
 
 
 def test_without_a_train_split_trainval_is_trained_on(tmp_path):

@@ -70,7 +70,7 @@ def words(name: str) -> list[str]:
     return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=4096)
 def split_in(name: str) -> str | None:
     """The first split that a word of the name or path stands for. It may be `trainval`."""
     found = [split for part in name.replace("\\", "/").split("/") if (split := _split_of(part))]
@@ -119,7 +119,8 @@ def split_folders(folder: Path, holds: Callable[[Path], bool] | None = None) -> 
 
 def _long_named(folders: Sequence[Path]) -> list[tuple[str, Path]]:
     """None where bullet_train/ and test_tube/ are two among many."""
-    named = [(split, folder) for folder in folders if (split := split_in(folder.name))]
+    if not (named := [(split, folder) for folder in folders if (split := split_in(folder.name))]):
+        return []
     others = [folder for folder in folders if OTHER_SPLITS.intersection(words(folder.name))]
     if len({split for split, _ in named}) + bool(others) < 2:
         return []
@@ -178,6 +179,7 @@ def _some(names: list[str]) -> list[str]:
     return sorted(names, key=lambda n: zlib.crc32(stem(n).encode(errors="replace")))[:SAMPLED]
 
 
+@remembered
 def subfolders(folder: Path) -> list[Path]:
     """The visible folders directly in `folder`, by name; none if it is not a folder."""
     return [StoragePath(folder, name) for name in contents(str(folder)).folders]
@@ -226,7 +228,7 @@ def files_like(folder: Path, suffix: str, test: Callable[[Path], bool]) -> list[
     few = max(3, 48 // (len(groups) or 1))
     tried = [file for files in groups.values() for file in files[:: len(files) // few + 1]]
     passes = dict(zip(tried, concurrently(test, tried), strict=True))
-    found = []
+    found: list[Path] = []
     for files in groups.values():
         results = {passes[file] for file in files if file in passes}
         if True in results:

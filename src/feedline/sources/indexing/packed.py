@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,8 @@ from feedline.sources.record import Record
 from feedline.sources.source import Layout, Note
 from feedline.storage.index import Index
 from feedline.storage.string_column import StringColumn
+
+_ONE = (str, Path)  # a root that is not `Roots`
 
 
 class PackedLayout(Layout[Record]):
@@ -62,7 +64,7 @@ class LabelLayout(PackedLayout):
 
 def record_id(root: Path | str | Roots, file: str) -> str:
     name = ""
-    if not isinstance(root, Path | str):
+    if not isinstance(root, _ONE):
         holders = [each for each in root.items() if file.startswith(f"{each[1]}{os.sep}")]
         name, root = (holders or [*root.items()])[0]
     inside = file.removeprefix(f"{root}{os.sep}")
@@ -72,7 +74,7 @@ def record_id(root: Path | str | Roots, file: str) -> str:
 
 def address_of(root: Path | str | Roots, id_: str) -> str:
     """Where the image with this id is, unless its name is spelt otherwise there."""
-    if isinstance(root, Path | str):
+    if isinstance(root, _ONE):
         return f"{root}{os.sep}{id_}"
     name = "" if "" in root else id_[: id_.index("/") + 1]
     return f"{root[name]}{os.sep}{id_.removeprefix(name)}"
@@ -96,9 +98,15 @@ def pack(
     **columns: NDArray[Any],
 ) -> Index:
     """An index of `files`, which are absolute and in the order of their `record_id`."""
-    ids = StringColumn(record_id(root, file) for file in files)
-    odd = StringColumn(odd_file(root, id_, file) for id_, file in zip(ids, files, strict=True))
+    top = _as_text(root)
+    ids = StringColumn(record_id(top, file) for file in files)
+    odd = StringColumn(odd_file(top, id_, file) for id_, file in zip(ids, files, strict=True))
     return pack_ids(root, ids, odd, classes, notes, **columns)
+
+
+def _as_text(root: Path | Roots) -> str | Roots:
+    """Spelling out a path for each of many files takes longer than all else that is done there."""
+    return str(root) if isinstance(root, Path) else root
 
 
 def odd_file(root: Path | str | Roots, id_: str, file: str) -> str:
@@ -130,7 +138,7 @@ def pack_labels(
     root: Path | Roots, class_of: dict[str, str], known: Sequence[str], notes: Iterable[Note]
 ) -> Index:
     """An index of the files in `class_of`, numbering the classes by `class_order`."""
-    files = sorted(class_of, key=lambda file: record_id(root, file))
+    files = sorted(class_of, key=partial(record_id, _as_text(root)))
     classes = class_order(class_of.values(), known)
     numbers = {name: number for number, name in enumerate(classes)}
     labels = np.array([numbers[class_of[file]] for file in files], np.int32)

@@ -35,7 +35,7 @@ class Account:
     @cached_property
     def images(self) -> set[str]:
         """Those that want labels, by their path."""
-        found = set(glance(self.path, IMAGE_SUFFIXES))
+        found = set(() if is_pattern(self.path) else glance(self.path, IMAGE_SUFFIXES))
         return {image for image in found if _split(image) != "test"} or found
 
     @cached_property
@@ -51,7 +51,7 @@ class Account:
                 cells = _SEPARATORS.split(_ESCAPE.sub(lambda found: chr(int(found[1], 16)), text))
                 names |= {bare_name(cell.strip()) for cell in cells}
             else:  # too long to look through, so taken to name all of its split
-                splits.add(split_in(f"{file.parent.name}/{file.name}"))
+                splits.add(split_in(f"{file.name}/{file.parent.name}"))
         names = {name.casefold() for name in names}
         return {
             image
@@ -89,4 +89,5 @@ def account(layout: type[Layout[Any]], path: Path, options: Mapping[str, Any]) -
 
 
 def _split(image: str) -> str | None:
-    return split_in(image.rpartition("/")[0])
+    """By the innermost folder that tells, since a wrapper may be called test/."""
+    return split_in("/".join(image.split("/")[-2::-1]))

@@ -42,8 +42,10 @@ from feedline.storage.patterns import expand, is_pattern
 Layouts = Sequence[type[Layout[Any]]]
 # Of those that account for the same images, the first is taken.
 LAYOUTS: list[type[Layout[Any]]] = [
-    *(Coco, Yolo, Voc, Lyra, Nerf, Colmap, RealEstate, *tables.LAYOUTS, LabelMe),
-    *(VocMasks, MaskFiles, CocoMasks, YoloMasks, LabelMeMasks, *shards.LAYOUTS),
+    *(Coco, Yolo, Voc, Lyra, Nerf, Colmap, RealEstate),
+    *tables.LAYOUTS,
+    *(LabelMe, VocMasks, MaskFiles, CocoMasks, YoloMasks, LabelMeMasks),
+    *shards.LAYOUTS,
     *(ClassFolders, Videos),
 ]
 _TELLING_KEYS = {"images", "columns", "where"}
@@ -169,6 +171,8 @@ def _by_folders(
     found = account(ClassFolders, path, {})
     if not found or ((rival or has_videos) and not ClassFolders.has_several(found.root)):
         return rival
+    if has_videos and not rival and _are_beside_videos(path):
+        return None
     if rival and rival.label_files and (rival.explained or rival.layout not in tables.LAYOUTS):
         raise FeedlineError(
             f"{path} has folders that could be classes, and labels as {rival.layout.format} for a "
@@ -195,6 +199,13 @@ def _by_folders(
             "null}`."
         )
     return found
+
+
+def _are_beside_videos(path: Path) -> bool:
+    """Whether the pictures are a few that lie apart from the videos."""
+    images, videos = (list(glance(path, each)) for each in (IMAGE_SUFFIXES, VIDEO_SUFFIXES))
+    folders = {video.rpartition("/")[0] for video in videos}
+    return len(images) < len(videos) and folders.isdisjoint(i.rpartition("/")[0] for i in images)
 
 
 def _require_frames(found: Account) -> None:

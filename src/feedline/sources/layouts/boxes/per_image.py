@@ -152,7 +152,8 @@ def match(stated: Mapping[str, str], images: list[str]) -> dict[str, str]:
 
     image_of: dict[str, str] = {}
     rules: list[tuple[Callable[[str], Hashable], Callable[[str], Hashable]]]
-    rules = [(key, key) for key in (beside, mirrored, alike, bare_name)] + [(declared, bare_name)]
+    rules = [(key, key) for key in (beside, mirrored, alike, bare_name)]
+    rules.append((declared, bare_name))
     for label_key, image_key in rules:
         if not (waiting := [file for file in stated if file not in image_of]):
             break

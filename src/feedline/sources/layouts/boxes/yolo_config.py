@@ -36,7 +36,7 @@ _CLASS_KEYS = re.compile(r"""^\{?["']?(names|nc)["']?\s*:""", re.MULTILINE)
 _NAMES_KEY = re.compile(r"^names\s*:", re.MULTILINE)
 _SPLIT_KEYS = re.compile(r"""\b(names|nc|train(ing)?|val(id|idation)?|test)["']?\s*:""")
 ROW = re.compile(r"^[ \t]*\d+(\.0*)?([ \t,;]+[-+.\deE]+){4}", re.MULTILINE)
-_SETTING = re.compile(r"^\s*(train|valid|test|names)\s*=\s*(\S.*?)\s*$", re.MULTILINE)
+_SETTING = re.compile(r"""(?:^|[\r\n])\s*(train|valid|test|names)\s*=[ \t"']*([^\r\n"'#]+)""")
 _NAMES = re.compile(r"(^|/)_?classes\.txt$|\.(names|labels)$", re.IGNORECASE)
 Places = list[tuple[str, str | None]]  #: each as written, and where that is, if anywhere
 

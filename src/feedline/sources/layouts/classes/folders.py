@@ -1,7 +1,6 @@
 """One folder per class, with or without a folder per split above or below them."""
 
 import os
-import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from functools import partial
@@ -33,14 +32,13 @@ from feedline.sources.files.memory import remembered
 from feedline.sources.files.split_files import bare_name
 from feedline.sources.files.text import MAX_TABLE_BYTES, read_lines, sample
 from feedline.sources.indexing.index import Watch, stored_index
-from feedline.sources.indexing.packed import LabelLayout, pack_labels
+from feedline.sources.indexing.packed import LabelLayout, class_name, pack_labels
 from feedline.sources.source import Note
 from feedline.storage.index import Index
 from feedline.storage.tree import entries
 
 _MASK_FOLDERS = {"masks", "annotations", "labels"}
 _UNSORTED = {*PLAIN_WORDS, "unknown", "unlabeled", "unlabelled", "all"}
-_CELLS = re.compile(r'[\s,;"]+')
 
 
 class ClassFolders(LabelLayout):
@@ -53,7 +51,8 @@ class ClassFolders(LabelLayout):
 
     @classmethod
     def recognises(cls, path: Path) -> bool:
-        return any(_holds_classes(_top(path, split)) for split in [*_splits(path)] or [None])
+        splits: list[str | None] = [*_splits(path)]
+        return any(_holds_classes(_top(path, split)) for split in splits or [None])
 
     @classmethod
     def root_among(cls, levels: Sequence[Path]) -> Path:
@@ -139,7 +138,7 @@ def _top(path: Path, split: str | None) -> Path:
 
 
 def _class_names(path: Path) -> set[str]:
-    return {folder.name for folder in subfolders(_top(path, _main_split(path)))}
+    return {clean_name(folder.name) for folder in subfolders(_top(path, _main_split(path)))}
 
 
 def _class_folders(top: Path) -> Iterator[Path]:
@@ -154,6 +153,8 @@ def _holds_classes(top: Path) -> bool:
     """An images/ is not a class if it is alone or beside masks/: its labels are somewhere else."""
     names = {folder.name.lower() for folder in subfolders(top)}
     if IMAGE_FOLDERS & names and _MASK_FOLDERS & names:
+        return False
+    if len(_splits(top)) > 1:  # under a wrapper that is itself called like a split
         return False
     if len(lone := _first_two(top)) == 1:  # a wrapper around images/ or splits is no class either
         places = {p for file in glance(lone[0], IMAGE_SUFFIXES) for p in file.split("/")[:-1]}
@@ -197,14 +198,18 @@ def _key_file(path: Path, split: str | None) -> Path | None:
     files = files_in(folder, (".txt", ".csv", ".tsv"))[:8]
     files += [f for f in files_in(path, (".txt", ".csv", ".tsv")) if split_in(f.stem) == split]
     for file in files:
-        rows = [_cells(line) for line in sample(file).splitlines()[:4]]
+        rows = [_image_and_class(line, known) for line in sample(file).splitlines()[:4]]
         if "submission" not in file.name.lower() and any(row[1] in known for row in rows):
             return file
     return None
 
 
-def _cells(line: str) -> list[str]:
-    return [*_CELLS.split(line.strip(' \t"'), 2), ""]
+def _image_and_class(line: str, known: set[str]) -> tuple[str, str]:
+    """More may follow the class in its cell, as ImageNet's boxes do."""
+    mark = next((mark for mark in "\t,;" if mark in line), None)
+    image, name, *_ = [class_name(cell).strip('"') for cell in (*line.split(mark), "", "")]
+    first = name.partition(" ")[0]
+    return bare_name(image), first if name not in known and first in known else name
 
 
 def _scan(path: Path, split: str | None, top: Path, key: Path | None, watch: Watch) -> Index:
@@ -218,15 +223,14 @@ def _scan(path: Path, split: str | None, top: Path, key: Path | None, watch: Wat
     class_of, notes, known = {}, [], []
     is_below, is_unsorted = split and split not in _splits(path), _is_unsorted(path, split)
     keyed = _read_key(key, _class_names(path), watch) if key else {}
+    prefix = os.path.join(top, "")
     for file in walk(top, IMAGE_SUFFIXES, watch):
-        if is_below and nested_split_of(file.partition("/")[2]) not in (split, None):
-            continue
-        name, inside, _ = file.partition("/")
-        if is_below and not nested_split_of(file.partition("/")[2]):
-            if split == "train":
+        name, inside, rest = file.partition("/")
+        if is_below and (own := nested_split_of(rest)) != split:
+            if split == "train" and not own:
                 notes.append(Note("images outside any split left out", str(top / file)))
         elif name := keyed.get(bare_name(file), "") if is_unsorted else inside and name:
-            class_of[os.path.join(top, file)] = clean_name(name)
+            class_of[prefix + file] = clean_name(name)
         else:
             kind = "images without a class" if key else "images outside any class folder"
             notes.append(Note(f"{kind} left out", str(top / file)))
@@ -247,8 +251,8 @@ def _read_key(file: Path, known: set[str], watch: Watch) -> dict[str, str]:
     watch(file)
     class_of: dict[str, str] = {}
     for line, text in read_lines(file, MAX_TABLE_BYTES):
-        image, name, *_ = _cells(text)
-        if name in known and class_of.setdefault(bare_name(image), name) != name:
-            classes = listing([class_of[bare_name(image)], name])
+        image, name = _image_and_class(text, known)
+        if name and class_of.setdefault(image, name) != name:
+            classes = listing([class_of[image], name])
             raise FeedlineError(f"{file}, line {line}: {image} has two classes ({classes}).")
     return class_of

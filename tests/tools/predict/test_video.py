@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import feedline as fl
 from feedline.sources.layouts.videos.sequences import video_file
 from feedline.tools.predict.video import writing_video
 from tests.cli.running import feedline
@@ -61,3 +62,15 @@ def test_without_frames_each_video_gives_one_file(classifier, tmp_path):
     assert feedline("predict", classifier / "run", *files, files[1], *options).status == 0
     made = {file.name: len(list(decode_whole(file))) for file in (tmp_path / "out").iterdir()}
     assert made == {"a.predicted.mp4": 2, "a-2.predicted.mp4": 3}
+
+
+def test_an_inpainter_s_clips_become_one_video(tmp_path):
+    file = write_video(tmp_path / "data/a.mp4", moving_frames(5), times=[0, 1, 4, 5, 6])
+    stages = {"steps": 1, "size": [24, 32], "transforms": [{"clip": {"frames": 3}}, "holes"]}
+    plan = fl.Plan(task="inpaint", train=file.parent, stages=stages, batch_size=1)
+    fl.train(plan, tmp_path / "run", workers=0)
+    options = "--out", tmp_path / "out", "--workers", 0
+    lines = feedline("predict", tmp_path / "run", file, *options).lines
+    assert times_of(lines[-1]["video"]) == times_of(file)
+    frames = np.stack([Image.open(each) for line in lines for each in line["pictures"]])
+    assert psnr(list(decode_whole(lines[-1]["video"])), frames) > 22

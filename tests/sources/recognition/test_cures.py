@@ -8,6 +8,7 @@ from tests.cli.running import feedline
 from tests.loader.tiny_plans import loader_of
 from tests.sources.recognition.datasets import XML, classes_in, coco_json
 from tests.sources.recognition.test_ordinary_files import (
+    FRAMES,
     UNREAD,
     VIEWS,
     colmap_model,
@@ -47,6 +48,12 @@ CURES = [
     (STRAY, "--task classify", {"task": "classify"}, 4),
     (STRAY, "--task detect", {"task": "detect"}, 2),
     (STRAY, "`format`", {"format": "folders"}, 4),
+    (
+        FRAMES | {"b.csv": "file,xmin,ymin,xmax,ymax,class\nday/0.jpg,10,10,50,40,car"},
+        "--task detect",
+        {"task": "detect"},
+        1,
+    ),
     (HALVES, "a source of its own", {"path": "y"}, 2),
     (HALVES, "`format`", {"format": "voc"}, 2),
     (TWICE, "--task classify", {"task": "classify"}, 8),

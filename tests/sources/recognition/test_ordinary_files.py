@@ -246,6 +246,31 @@ def test_the_layout_with_labels_for_the_images_wins_and_else_the_first(tmp_path)
     )
 
 
+@pytest.mark.parametrize(
+    ("files", "format"),
+    [
+        (classes_in("", ["raw"], 9) | {"b.json": coco_json(["p1.jpg", "p2.jpg"])}, "coco"),
+        (
+            classes_in("", ["raw"], 9)
+            | {f"xml/x{n}.xml": voc_xml(BOX, filename=f"p{n}.jpg") for n in "12"},
+            "voc",
+        ),
+        (
+            classes_in("") | {"b.csv": "file,xmin,ymin,xmax,ymax,class\n0.jpg,1,1,5,5,cat"},
+            "folders",
+        ),
+    ],
+)
+def test_many_images_without_labels_do_not_hide_the_layout(tmp_path, files, format):
+    write(tmp_path, files | pictures("pets/p1.jpg", "pets/p2.jpg"))
+    assert open_source(tmp_path).format == format
+
+
+def test_a_few_label_files_are_recognised_among_very_many_images(tmp_path):
+    files = classes_in("", ["images"], 900) | {"labels/5.txt": ROW}
+    assert open_source(write(tmp_path, files)).box_counts.sum() == 1
+
+
 TURN = "<attributes><attribute><name>rotation</name><value>90</value></attribute></attributes>"
 
 

@@ -1,6 +1,7 @@
 """Which of the images that lie under a path a layout has labels for."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,8 +16,9 @@ from feedline.sources.source import Layout
 from feedline.storage.patterns import is_pattern
 
 _MANY = 200  # label files, which are no strays and of which a glance sees only some
+_FEW = 16  # files that are read to see which images they name
 _ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})")
-_SEPARATORS = re.compile(r"""[\r\n\t,;"/\\]+""")
+_SEPARATORS = re.compile(r"""[\r\n\t,;"<>/\\]+""")
 
 
 @dataclass
@@ -46,7 +48,10 @@ class Account:
         places = {self.path / stem(image) for image in self.images}
         beside = {file.with_suffix("") for file in self.label_files} & places
         names = {bare_name(f.name) for f in self.label_files if f.with_suffix("") not in beside}
-        for file in [f for f in self.label_files if bare_name(f.name) not in stems][:16]:
+        naming = [file for file in self.label_files if bare_name(file.name) not in stems]
+        if len(naming) > _FEW:
+            return self.images
+        for file in naming:
             if file.suffix != ".parquet" and is_whole(text := sample(file)):
                 cells = _SEPARATORS.split(_ESCAPE.sub(lambda found: chr(int(found[1], 16)), text))
                 names |= {bare_name(cell.strip()) for cell in cells}
@@ -64,6 +69,13 @@ class Account:
     @property
     def share(self) -> float:
         return len(self.explained) / len(self.images) if self.images else 1
+
+    @property
+    def is_substantial(self) -> bool:
+        """Whether it has labels for a fair share of the images, or for all of one folder."""
+        places = Counter(image.rpartition("/")[0] for image in self.explained)
+        rest = {image.rpartition("/")[0] for image in self.images - self.explained}
+        return self.share > 1 / 3 or any(n > 1 and at not in rest for at, n in places.items())
 
     def is_outdone_by(self, rival: "Account") -> bool:
         """Whether that has labels for far more. An image and its mask count once."""

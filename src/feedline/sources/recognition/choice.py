@@ -77,7 +77,7 @@ def choose(
     has_videos = Videos in layouts and not keys and any(glance(path, VIDEO_SUFFIXES))
     if has_videos and found and found.label_files and not found.explained:
         found = None
-    if ClassFolders in layouts and not (found and (kind or found.share > 1 / 3)):
+    if ClassFolders in layouts and not (found and (kind or found.is_substantial)):
         found = _by_folders(path, found, kind, has_videos)
     if not found and Videos in layouts and (found := account(Videos, path, options)) and not kind:
         _require_frames(found)
@@ -173,17 +173,19 @@ def _by_folders(
         return rival
     if has_videos and not rival and _are_beside_videos(path):
         return None
+    others = [each for each in other_files(path) if each.locates and not each.agrees]
+    if others and not (rival or kind):  # a table of boxes does not claim class folders by itself
+        rival = account(tables.CsvBoxes, path, {})
     if rival and rival.label_files and (rival.explained or rival.layout not in tables.LAYOUTS):
         raise FeedlineError(
-            f"{path} has folders that could be classes, and labels as {rival.layout.format} for a "
-            f"few of its images ({rival.evidence}). Say which are meant with `--task classify` or "
+            f"{path} has folders that could be classes, and labels as {rival.layout.format} for "
+            f"some of its images ({rival.evidence}). Say which are meant with `--task classify` or "
             f"`--task {_TASKS.get(rival.layout.kind, 'classify')}`, or in a plan with `format`."
         )
     if inner := ClassFolders.inner_datasets(found.root):
         raise FeedlineError(
             f"{inner[0]} has splits of its own, so it is not a class. Give it as the path."
         )
-    others = [each for each in other_files(path) if each.locates and not each.agrees]
     if others and not ClassFolders.has_several(found.root):
         return None
     are_sequences = any(each.format == SEQUENCES for each in others)

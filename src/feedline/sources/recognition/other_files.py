@@ -33,7 +33,7 @@ _ROWS = re.compile(rf"(?m)^\s*(\S+{_GAP})?{_NUMBER}({_GAP}{_NUMBER}){{3}}")
 _IMAGE_NAME = re.compile(r"(?i)\.(jpe?g|png|bmp|tiff?|webp)([ \t,;]+\w|\s+\d+\s+\d+ )")
 _LABEL = re.compile(
     r'(?m)\b(?:label|class|classTitle|category|\w+labels)"?\s*[:=][\s\[]*"([^"]+)"'
-    r"|<object>\s*<name>([^<]+)|^([\w-]+) "
+    r"|<object>\s*<name>([^<]+)|^([\w-]+) |, ?([\w -]+)(?=[,\r\n])"
 )
 _SUFFIXES = (".txt", ".xml", ".json", ".jsonl", ".ndjson", ".csv", ".ini", ".pts", ".mat")
 _MOST = 64  # files that are looked into; of each folder and suffix, two
@@ -76,6 +76,7 @@ def other_files(path: Path, read: Collection[Path] = ()) -> list[OtherFile]:
             locates = bool(_ROWS.search(text[:4096]))
             format = "a list of images and boxes" if locates else "a list of images and labels"
         labels = {name for found in _LABEL.findall(text[:8192]) for name in found}
+        labels = {name for name in labels if not name.strip().isdecimal()}
         if not is_per_image(file) and file.stem.startswith(f"{file.parent.name}_"):
             labels.add(file.parent.name)  # n01/n01_boxes.txt
         agrees = format != SEQUENCES and not folders.isdisjoint(labels)

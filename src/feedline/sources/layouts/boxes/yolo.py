@@ -72,9 +72,21 @@ class YoloFiles(PackedLayout):
     def recognises(cls, path: Path) -> bool:
         if find_yaml(path):
             return True
-        images = {_key(str(path / file)) for file in glance(path, IMAGE_SUFFIXES)}
-        files = [file for file in cls.label_files(path) if _key(str(file)) in images]
-        return any(concurrently(_is_label_file, map(str, files)))
+        if not (files := [str(file) for file in cls.label_files(path)]):
+            return False
+        images = [str(path / file) for file in glance(path, IMAGE_SUFFIXES)]
+        keys = set(map(_key, images))
+        if any(concurrently(_is_label_file, [file for file in files if _key(file) in keys])):
+            return True
+        # The images of a few label files may not be among those that a glance has of very many.
+        kinds = {(_folder(_key(i)), _folder(i), i.rpartition(".")[2]) for i in images}
+        return any(
+            tree.is_file(os.path.join(folder, f"{StoragePath(file).stem}.{suffix}"))
+            and _is_label_file(file)
+            for file in files[:8]
+            for key, folder, suffix in kinds
+            if key == _folder(_key(file))
+        )
 
     @classmethod
     def recognises_with(cls, path: Path, options: Mapping[str, Any]) -> bool:

@@ -89,7 +89,7 @@ def test_eval_gives_the_figures_of_the_last_or_the_best_model(feedline, run):
     for options, line in (([], lines(run, "val")[-1]), (["--best"], lines(run, "val")[0])):
         status, out, _ = feedline("eval", run, "--json", *options)
         figures = json.loads(out)
-        assert (status, len(figures)) == (0, 6)
+        assert (status, len(figures)) == (0, 7)
         assert figures == pytest.approx({name: line[name] for name in figures})
     assert re.search(r"^samples +9$", feedline("eval", run)[1], re.MULTILINE)
 

@@ -45,7 +45,7 @@ def export_onnx(model: SavedModel, out: Path, threshold: float | None = None) ->
         )
     model.task(threshold)
     card, graph = model.card, _graph(model, threshold)
-    metadata = {"task": model.data, "classes": card.classes, "size": card.size}
+    metadata: dict[str, Any] = {"task": model.data, "classes": card.classes, "size": card.size}
     metadata |= {"ranges": card.ranges} if card.ranges else {}
     for key, value in (metadata | {"preprocessing": card.transforms}).items():
         graph.metadata_props.add(key=key, value=json.dumps(value))

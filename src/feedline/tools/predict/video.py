@@ -74,9 +74,9 @@ def _timing(file: str) -> Timing:
         packets = packets_of(container, stream)
         pairs = ((each.dts if each.pts is None else each.pts, each.duration) for each in packets)
         stamps = np.fromiter(pairs, (np.float64, 2))[video.packets]  # NaN where absent
-    # Sorted, since some containers know only the order of decoding.
-    starts, lengths = stamps[np.argsort(stamps[:, 0])].T
-    times = np.append(starts, starts[-1] + (lengths[-1] if lengths[-1] > 0 else 1 / (rate * unit)))
+    # Some containers give times in the order of decoding, and MP4 gives durations so.
+    starts, last = np.sort(stamps[:, 0]), stamps[video.packets.argmax(), 1]
+    times = np.append(starts, starts[-1] + (last if last > 0 else float(1 / (rate * unit))))
     if not (np.diff(times) >= 1).all():
         times, unit = np.arange(len(times)), 1 / rate
     return Timing((times - times[0]).astype(np.int64), unit, rate, aspect ** (1 - 2 * is_turned))

@@ -1,9 +1,12 @@
 """What a task chooses for a plan: its model, stages and optimizer, with their comments."""
 
+from importlib.util import find_spec
 from typing import Any, NamedTuple
 
 #: Keys of the plan, each with its value and a comment. Stages are lists of such.
 Commented = dict[str, tuple[Any, str]]
+
+SMALL = 500  #: records; under so many, the recipes for small data apply, as they were measured
 
 _DOWNLOAD = "downloaded once; without a network, give `weights: FILE`"
 
@@ -23,6 +26,16 @@ class Choice(NamedTuple):
 def model_choice(name: str, setting: Setting, others: str) -> Commented:
     comment = f"{others}. Its weights are {_DOWNLOAD}" if setting.pretrained else others
     return {"model": ({"name": name, "pretrained": setting.pretrained}, comment)}
+
+
+def can_use_transformers(setting: Setting) -> bool:
+    return setting.pretrained and all(map(find_spec, ("transformers", "scipy")))
+
+
+def transformers_choice(name: str, why: str) -> Commented:
+    """Such a model brings its own optimizer and schedule."""
+    comment = f"{why}. Downloaded once; for a copy in a folder, write transformers/./FOLDER"
+    return {"model": ({"name": f"transformers/{name}", "pretrained": True}, comment)}
 
 
 def adamw(lr: float) -> Commented:

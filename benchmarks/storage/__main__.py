@@ -19,7 +19,7 @@ PARTS: dict[str, output.Benchmark] = {
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--copies", type=int, default=32, help="of the 210 photos, in a pass")
+    parser.add_argument("--copies", type=int, default=24, help="of the 210 photos, in a pass")
     parser.add_argument("--files", type=int, default=100_000, help="for `listing`")
     parser.add_argument("--peers", nargs="+", choices=bucket.PEERS, default=list(bucket.PEERS))
     parser.add_argument("--workers", nargs="+", type=int, default=[2, 4, 8], help="for S3's peers")

@@ -96,7 +96,7 @@ def resuming(options: argparse.Namespace) -> dict[str, Any]:
     for shard in folder.iterdir():
         with tarfile.open(shard) as archive:
             ids |= {(shard.name, m.offset_data): f"{shard.name}/{m.name[:-4]}" for m in archive}
-    seconds, reads, furthest = [], [], []
+    seconds, reads, furthest, others = [], [], [], []
     for _ in range(options.rounds):
         with ExitStack() as stack:
             runner = start(stack, FEEDLINE_CACHE_DIR=cache)
@@ -104,11 +104,16 @@ def resuming(options: argparse.Namespace) -> dict[str, Any]:
             seconds.append(runner("ours:resuming", source=source, step=STEP))
         read = [ids.get((Path(each.path).name, each.offset)) for each in proxy.requests("GET")]
         reads.append(len(read))
-        furthest.append(max(ahead.get(id_, len(steps)) for id_ in read) + 1)
+        found = [ahead[key] for id_ in read if (key := f"photos:{id_}") in ahead]
+        furthest.append(max(found) + 1)
+        others.append(len(read) - len(found))
     title = f"From opening the shards on S3 to the batch of step {STEP:,}, given the index"
     result = output.compare(title, "s", {"feedline": seconds}, {})
-    print(f"\nAt most {max(reads)} reads, all for the next {max(furthest)} of {len(steps)} steps.")
-    return result | {"reads": reads, "steps_read": furthest}
+    print(
+        f"\nAt most {max(reads)} reads: of records in the next {max(furthest)} steps, and "
+        f"{max(others)} of anything else. A pass has {len(steps)} steps."
+    )
+    return result | {"reads": reads, "steps_read": furthest, "other_reads": others}
 
 
 def _shards(options: argparse.Namespace) -> Path:

@@ -27,7 +27,7 @@ def measure(feed: Feed, samples: int, workers: int, seconds: float = 120) -> dic
     """
     began = time.perf_counter()
     first = sum(islice(feed, workers))
-    cpu, start, done = cpu_seconds(), time.perf_counter(), 0
+    start, cpu, done = time.perf_counter(), cpu_seconds(), 0  # workers go on while CPU is read
     for number, count in enumerate(feed, 1):
         done += count
         is_late = time.perf_counter() - start > seconds and number % workers == 0

@@ -1,4 +1,5 @@
 import errno
+import gc
 import os
 import threading
 import time
@@ -159,3 +160,41 @@ def test_workers_know_their_coming_steps_and_read_no_file_of_anothers(pets, slow
     made = [line.split() for line in log.read_text().splitlines()]
     assert len({file for file, _ in made}) == len(made) == 60
     assert sum(is_main == "True" for _, is_main in made) == 2
+
+
+def test_files_far_larger_than_usual_keep_to_the_bound_from_the_start(
+    pets, slow, reads, monkeypatch
+):
+    for file in pets.glob("*/*"):
+        os.truncate(file, 2 << 20)  # zeros after a JPEG's end do no harm
+    monkeypatch.setattr(read_ahead, "MOST_BYTES", 8 << 20)
+    loader = loader_of(pets, batch_size=2)
+    next(iter(loader))
+    time.sleep(0.2)  # for the reads that were begun
+    assert len(reads) <= 1 + 4
+
+
+def test_files_that_the_cache_no_longer_serves_are_read_ahead_again(tmp_path, slow, reads):
+    for n in range(600):
+        (tmp_path / f"pets/{n % 2}").mkdir(parents=True, exist_ok=True)
+        Image.new("RGB", (64, 64), (n % 256, n // 256, 0)).save(tmp_path / f"pets/{n % 2}/{n}.jpg")
+    stages = [{"epochs": 1, "size": size, "transforms": ["resize"]} for size in (8, 64)]
+    plan = fl.Plan(task="classify", train=[tmp_path / "pets"], stages=stages, batch_size=8)
+    with fl.Loader(plan, workers=0, cache="32MB") as loader:
+        list(loader)
+        reads.clear()
+        list(loader)
+    assert len(reads) > 500  # at another scale
+    assert len(on_the_spot(reads)) < 20
+
+
+def test_the_threads_of_a_closed_loader_end(pets, slow):
+    before = set(threading.enumerate())
+    with loader_of(pets) as loader:
+        next(iter(loader))
+        threads = [t for t in set(threading.enumerate()) - before if t.name != "feedline-waits"]
+    gc.collect()
+    assert threads
+    for thread in threads:
+        thread.join(10)
+        assert not thread.is_alive()

@@ -6,12 +6,11 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextvars import copy_context
 from queue import SimpleQueue
 
 from feedline.storage.concurrency import WaitMeter
 from feedline.storage.ranges import Contents
-from feedline.storage.reader import Reader
+from feedline.storage.reader import Reader, context_without_reader
 from feedline.storage.retrying import PASSING, RETRY_WAITS
 from feedline.storage.tree import locate
 from feedline.system.waiting import naming, report_fault
@@ -23,6 +22,10 @@ MOST_BYTES = 64 << 20  # that one process has in flight or waiting
 _DISK_RATE = 500e6  # bytes a second; a read at this rate has not waited
 _TRIAL_EVERY = 30.0  # seconds, after which it is seen whether reads would still wait
 _IDLE_SAMPLES = 512  # that need no read, after which nothing is foreseen until one does
+# A file that was in memory is read again if the cache has dropped it, or holds another scale. Once
+# over one sample in so many does that, such files are read ahead too.
+_SAMPLES_PER_MISS = 16
+_MANY_MISSES = 4 * _SAMPLES_PER_MISS
 
 
 class _Read:
@@ -67,6 +70,7 @@ class ReadAhead:
         self.is_on = False
         self._files_of, self._most_threads = files_of, threads
         self._meter, self._until, self._idle = WaitMeter(), 0.0, 0
+        self._misses = 0  # each adds `_SAMPLES_PER_MISS`, and each sample takes 1 away
         self._steps: Sequence[int] = ()
         self._unseen: dict[int, Iterator[tuple[int, Iterable[str]]]] = {}  # samples, by step
         self._samples: dict[int, dict[int, list[_Read]]] = {}  # by step and position
@@ -78,8 +82,8 @@ class ReadAhead:
 
     def expect(self, steps: Sequence[int]) -> None:
         """The step that is about to be made, and then those that will follow in this process."""
-        for step in self._unseen.keys() - (set(steps) - set(self._steps[:1])):
-            del self._unseen[step]
+        for step in self._samples.keys() - (set(steps) - set(self._steps[:1])):
+            self._unseen.pop(step, None)
             for position in list(self._samples[step]):
                 self._release(step, position)
             del self._samples[step]
@@ -89,13 +93,15 @@ class ReadAhead:
 
     def reach(self, position: int, reader: Reader) -> None:
         """The samples before `position` are done. Start as many reads as there is room for."""
+        if self._misses:
+            self._misses -= 1
         if self._samples and self._steps[0] in self._samples:
             self._release(self._steps[0], position - 1)
         for step in self._steps if self.is_on else ():
             if step not in self._unseen:
                 first = position if step == self._steps[0] else 0
                 self._unseen[step] = enumerate(self._files_of(step, first), first)
-                self._samples[step] = {}
+                self._samples.setdefault(step, {})
             while self._bytes < MOST_BYTES and (sample := next(self._unseen[step], None)):
                 self._start(step, *sample, reader)
 
@@ -112,25 +118,33 @@ class ReadAhead:
         if read := self._reads.get(file):
             read.contents = None
 
+    def note_miss(self) -> None:
+        """A file that was taken to be in memory has to be read."""
+        before, self._misses = self._misses, min(self._misses + _SAMPLES_PER_MISS, 2 * _MANY_MISSES)
+        if before <= _MANY_MISSES < self._misses:
+            self._unseen.clear()  # so the samples that were passed over are looked at again
+
     def note_wait(self, seconds: float, size: int, is_remote: bool) -> None:
         """Of a read that was made on the spot."""
+        if not self.is_on:  # the first reads ahead have only this to go by
+            self._usual_size = max(self._usual_size, size)
         waited = seconds - size / _DISK_RATE
         if self._meter.is_slow(waited) or (is_remote and waited > 0.005):
             self.is_on, self._until, self._idle = True, time.monotonic() + _TRIAL_EVERY, 0
 
     def _start(self, step: int, position: int, files: Iterable[str], reader: Reader) -> None:
-        reads = []
+        reads, kept_too = [], self._misses > _MANY_MISSES
         for file in files:
             if not (read := self._reads.get(file)):
-                if not (fetch := reader.foreseen(file)):
+                if not (fetch := reader.foreseen(file, kept_too)):
                     continue
                 read = self._reads[file] = _Read(file, fetch, self._size(file))
                 self._bytes += read.size
                 self._queue.put(read)
                 if self._threads < min(self._most_threads, len(self._reads)):
                     self._threads += 1
-                    work = (_serve, self._queue)
-                    threading.Thread(target=copy_context().run, args=work, daemon=True).start()
+                    run, work = context_without_reader().run, (_serve, self._queue)
+                    threading.Thread(target=run, args=work, daemon=True).start()
             read.sample = (step, position)
             reads.append(read)
         self._samples[step][position] = reads

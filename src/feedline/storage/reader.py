@@ -3,7 +3,7 @@
 import contextlib
 import time
 from collections.abc import Iterator
-from contextvars import ContextVar
+from contextvars import Context, ContextVar, copy_context
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -62,6 +62,8 @@ class Reader:
         if contents := self._held.get(file):
             return contents
         known, asked = self.known_key(file), time.monotonic()
+        if known and self._ahead and self._ahead.is_on and self._stored(file) & _KEPT:
+            self._ahead.note_miss()
         if not (contents := self._ahead.take(file) if self._ahead else None):
             began = time.perf_counter()
             contents = retrying(partial(fetch, known=known), file, asked)
@@ -88,10 +90,10 @@ class Reader:
         if self._ahead and self._ahead.is_on and (key := self._stored(file)) and not key & _KEPT:
             self.note_key(file, key | _KEPT)
 
-    def foreseen(self, file: str) -> partial[Contents] | None:
+    def foreseen(self, file: str, kept_too: bool = False) -> partial[Contents] | None:
         """The read that the file will need, unless it is in memory."""
         key = self._stored(file)
-        return None if key & _KEPT else partial(fetch, known=key)
+        return None if key & _KEPT and not kept_too else partial(fetch, known=key & ~_KEPT)
 
     def confirm(self) -> None:
         """Fetch afresh what the sample has from a server or the disk cache, and compare."""
@@ -113,6 +115,13 @@ class Reader:
 
 def current_reader() -> Reader | None:
     return _READER.get()
+
+
+def context_without_reader() -> Context:
+    """For a thread that reads ahead. Holding the reader, it would keep itself from ever ending."""
+    context = copy_context()
+    context.run(_READER.set, None)
+    return context
 
 
 def fetch(file: str, known: int = 0) -> Contents:

@@ -20,8 +20,7 @@ def boxes(tmp_path_factory):
 def detr(tmp_path_factory):
     folder, processor = tmp_path_factory.mktemp("detr"), transformers.DetrImageProcessor()
     net = publish(folder, "detr", "AutoModelForObjectDetection", CLASSES, processor)
-    keys = {"name": f"transformers/{folder}", "args": {"auxiliary_loss": False}}
-    return net, processor, built("detect", CLASSES, **keys, pretrained=True)
+    return net, processor, built("detect", CLASSES, name=f"transformers/{folder}", pretrained=True)
 
 
 @pytest.mark.parametrize("corner", [(0, 0), (32, 20)])

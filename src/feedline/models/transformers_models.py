@@ -36,8 +36,9 @@ PREFIX = "transformers/"
 _OWN = ("config", "mean", "std", "bgr")
 #: What a model file need not say of a configuration.
 _UNSTORED = ("id2label", "label2id", "_name_or_path", "auto_map")
-#: In place of the published settings. Both make DETR learn new classes in fewer steps.
-_FOR_FINE_TUNING = {"detr": {"auxiliary_loss": True, "dropout": 0.0}}
+#: In place of the published settings. DETR's `auxiliary_loss` must stay off: with it, transformers
+#: puts a norm between the decoder's layers, which the published weights were not trained with.
+_FOR_FINE_TUNING = {"detr": {"dropout": 0.0}}
 
 
 class Logits(nn.Module):

@@ -43,12 +43,20 @@ def streaming(options: argparse.Namespace) -> dict[str, Any]:
             tried = {f"{name}, {n} workers": partial(turn, workers=n) for n in options.workers}
             trials |= (found := interleave(tried, 1))
             turns[fastest(found)] = tried[fastest(found)]
-        turns["feedline"] = partial(_counted, partial(one_pass, ours, source, count))
+        first_passes: list[Figures] = []
+
+        def second_pass() -> Figures:
+            first, second = ours("ours:passes", source=source, samples=[count, count])
+            first_passes.append(first)
+            return second
+
+        turns["feedline"] = partial(_counted, second_pass, passes=2)
         rounds = interleave(turns, options.rounds)
     compare("Finding each peer's best number of workers", trials, {})
     peers = {name: each for name, each in rounds.items() if name != "feedline"}
     title = f"{count:,} photos in {formats.SHARDS} shards on S3, with nothing cached"
-    result = compare(title, rounds, {"feedline": fastest(peers)})
+    both = rounds | {"feedline, first pass": first_passes}
+    result = compare(title, both, dict.fromkeys(list(both)[-2:], fastest(peers)))
     cheapest = fastest(trials | peers, by="per_cpu")
     pair = {cheapest: (trials | peers)[cheapest], "feedline": rounds["feedline"]}
     result["per_cpu"] = compare(
@@ -71,9 +79,13 @@ def second_job(options: argparse.Namespace) -> dict[str, Any]:
         one_pass(start(stack, FEEDLINE_CACHE_DIR=cache), source, count, disk_cache="20GB")
     with ExitStack() as stack:
         runner = start(stack, FEEDLINE_CACHE_DIR=cache)
+
+        def second_pass(source: dict[str, Any], **options: Any) -> Figures:
+            return runner("ours:passes", source=source, samples=[count, count], **options)[1]
+
         turns = {
-            "loose files": partial(one_pass, runner, setting.loose(options.copies), count),
-            "S3, a second job": partial(one_pass, runner, source, count, disk_cache="20GB"),
+            "loose files": partial(second_pass, setting.loose(options.copies)),
+            "S3, a second job": partial(second_pass, source, disk_cache="20GB"),
         }
         proxy.forget()
         rounds = interleave(turns, options.rounds)
@@ -140,7 +152,8 @@ def _peer(
     return lambda workers: _counted(partial(call, workers=workers)), seconds
 
 
-def _counted(turn: Callable[[], Figures]) -> Figures:
+def _counted(turn: Callable[[], Figures], passes: int = 1) -> Figures:
+    """With what each of its `passes` cost the server."""
     server, proxy = setting.s3()
     processes = {
         "server_cpu": psutil.Process(server.process.pid),
@@ -150,4 +163,5 @@ def _counted(turn: Callable[[], Figures]) -> Figures:
     before = {name: cpu_seconds(process) for name, process in processes.items()}
     figures = turn()
     used = {name: cpu_seconds(process) - before[name] for name, process in processes.items()}
-    return figures | used | {"requests": len(proxy.requests())}
+    used["requests"] = len(proxy.requests())
+    return figures | {name: amount / passes for name, amount in used.items()}

@@ -239,5 +239,7 @@ def test_the_task_follows_from_the_columns_that_are_named(tmp_path, labels, task
 def test_shards_without_labels_get_no_plan(tmp_path):
     write(tmp_path / "loose", ["0001.jpg", "0002.jpg"])
     shutil.make_archive(tmp_path / "shard-0", "tar", tmp_path / "loose")
-    done = feedline("init", tmp_path / "shard-*.tar", "--task", "classify", "--out", tmp_path / "plan.yaml")
+    done = feedline(
+        "init", tmp_path / "shard-*.tar", "--task", "classify", "--out", tmp_path / "plan.yaml"
+    )
     assert (done.status, "have no classes" in done.err) == (2, True)

@@ -45,6 +45,7 @@ SPLITS = {
 OTHER_SPLITS = {"pred", "predict", "prediction", "eval", "evaluation", "dev", "holdout"}
 PLAIN_WORDS = {*IMAGE_FOLDERS, "set", "data", "dataset", "split", "part", "fold", "batch"}
 _JOINED = re.compile(r"(set|data|dataset|images?|imgs?|list)$")  # as in "trainset"
+_AFTER_CAPITALS = re.compile(r"(?<=[A-Z]{2})(?=train|val|test)")  # as in "VOCtest"
 SAMPLED = 256  #: files of each suffix that `contents` keeps
 _LEVELS, _WIDTH = 5, 64  # of a glance, which looks into this many folders on each level
 _BAR = threading.Lock()  # held while one is shown
@@ -78,7 +79,7 @@ def split_in(name: str) -> str | None:
 
 
 def _split_of(name: str) -> str | None:
-    named = [split_name(_JOINED.sub("", word)) for word in words(name)]
+    named = [split_name(_JOINED.sub("", word)) for word in words(_AFTER_CAPITALS.sub("_", name))]
     for word, following in zip_longest(named, named[1:]):
         if word in SPLITS and following in SPLITS and following != word:  # train_test_split
             return "trainval" if (word, following) == ("train", "val") else None

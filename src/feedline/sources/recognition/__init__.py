@@ -183,8 +183,8 @@ def _passed_over(found: Account, splits: list[str]) -> list[Note]:
         for split in splits
         if split == "val" and not layout.has_labels(found.root, split)
     ]
-    if layout is ClassFolders and (doubt := ClassFolders.doubt(found.root)):
-        notes.append(Note("doubtful class folders taken for classes", str(path), detail=doubt))
+    if layout is ClassFolders:
+        notes += ClassFolders.notes_on(found.root)
     if layout is ClassFolders or found.label_files:
         others = {each.format: each for each in other_files(path, found.label_files or ())[::-1]}
         kind = "kinds of other annotation files passed over"

@@ -31,6 +31,7 @@ from feedline.sources.layouts.scenes.colmap import Colmap
 from feedline.sources.layouts.scenes.lyra import Lyra
 from feedline.sources.layouts.scenes.nerf import Nerf
 from feedline.sources.layouts.scenes.realestate import RealEstate
+from feedline.sources.layouts.tables.finding import contradicting_table
 from feedline.sources.layouts.videos.layout import Videos
 from feedline.sources.layouts.videos.sequences import VIDEO_SUFFIXES
 from feedline.sources.recognition.accounts import Account, account
@@ -194,11 +195,16 @@ def _by_folders(
         raise FeedlineError(
             f"{path}: {_unread(path, others)} If the folders' names are the classes, say so {cure}."
         )
+    if not kind and (table := contradicting_table(found.root, ClassFolders.class_of(found.root))):
+        raise FeedlineError(
+            f"{table} gives the images other classes than their folders do. Give it as the path, "
+            "saved as CSV, or take the folders with `--task classify`."
+        )
     if not kind and (doubt := ClassFolders.doubt(found.root)):
         raise FeedlineError(
             f"{doubt}. If it is a class, say so with `--task classify`. If not, give the folder "
-            "that has just the classes as the path, or drop it in a plan with `rename: {NAME: "
-            "null}`."
+            "that has just the classes as the path, or a table of them, or drop it in a plan with "
+            "`rename: {NAME: null}`."
         )
     return found
 

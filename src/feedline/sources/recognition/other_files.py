@@ -6,8 +6,8 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
-from feedline.sources.files.listing import IMAGE_SUFFIXES, glance, split_in, stem
-from feedline.sources.files.text import sample
+from feedline.sources.files.listing import IMAGE_SUFFIXES, glance, split_in, stem, words
+from feedline.sources.files.text import is_whole, sample
 from feedline.storage.concurrency import concurrently
 
 SEQUENCES = "MOT"  #: the format whose folders are never classes
@@ -31,11 +31,12 @@ _FORMATS = {
 _PATTERNS = {name: re.compile(pattern) for name, pattern in _FORMATS.items()}
 _ROWS = re.compile(rf"(?m)^\s*(\S+{_GAP})?{_NUMBER}({_GAP}{_NUMBER}){{3}}")
 _IMAGE_NAME = re.compile(r"(?i)\.(jpe?g|png|bmp|tiff?|webp)([ \t,;]+\w|\s+\d+\s+\d+ )")
+_LISTED_IMAGE = re.compile(r'\{.*\.(jpe?g|png)".*\}\r?\n\{')  # JSON Lines
 _LABEL = re.compile(
     r'(?m)\b(?:label|class|classTitle|category|\w+labels)"?\s*[:=][\s\[]*"([^"]+)"'
     r"|<object>\s*<name>([^<]+)|^([\w-]+) |, ?([\w -]+)(?=[,\r\n])"
 )
-_SUFFIXES = (".txt", ".xml", ".json", ".jsonl", ".ndjson", ".csv", ".ini", ".pts", ".mat")
+_SUFFIXES = (".txt", ".xml", ".json", ".jsonl", ".ndjson", ".csv", ".ini", ".pts", ".mat", ".xlsx")
 _MOST = 64  # files that are looked into; of each folder and suffix, two
 
 
@@ -46,6 +47,16 @@ class OtherFile(NamedTuple):
     locates: bool
     #: Whether its labels are the names of the images' folders.
     agrees: bool
+
+
+def _is_cut_export(file: Path, text: str) -> bool:
+    is_named = not {"annotations", "instances", "coco"}.isdisjoint(words(file.stem))
+    return (
+        file.suffix == ".json"
+        and is_named
+        and is_whole(text)
+        and text.strip()[-1:] not in ("}", "]")
+    )
 
 
 def other_files(path: Path, read: Collection[Path] = ()) -> list[OtherFile]:
@@ -66,6 +77,10 @@ def other_files(path: Path, read: Collection[Path] = ()) -> list[OtherFile]:
     def look(file: Path) -> OtherFile | None:
         text = sample(file) + "\n"
         format = next((name for name, sign in _PATTERNS.items() if sign.search(text)), None)
+        if not format and _is_cut_export(file, text):
+            format = "JSON that is empty or cut short"
+        if not format and (file.suffix == ".xlsx" or _LISTED_IMAGE.match(text)):
+            return OtherFile(file, "a list of images and labels", False, False)
         if is_per_image(file):
             if not format and (file.suffix == ".mat" or _ROWS.search(text[:4096])):
                 format = "rows of numbers"

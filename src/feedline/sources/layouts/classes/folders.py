@@ -1,6 +1,7 @@
 """One folder per class, with or without a folder per split above or below them."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from functools import partial
@@ -24,6 +25,7 @@ from feedline.sources.files.listing import (
     scanned,
     split_folders,
     split_in,
+    stem,
     subfolders,
     walk,
     words,
@@ -39,6 +41,9 @@ from feedline.storage.tree import entries
 
 _MASK_FOLDERS = {"masks", "annotations", "labels"}
 _UNSORTED = {*PLAIN_WORDS, "unknown", "unlabeled", "unlabelled", "all"}
+_NO_CLASSES = {*SIDE_FOLDERS, "images", "imgs", "labels", "unlabeled", "unlabelled", "unsorted"}
+_TRUTHS = {"label", "labels", "annotations", "gt", "groundtruth"}
+_MASK_MARK = re.compile(r"(?i)[_-]mask(_\d+)?$")
 
 
 class ClassFolders(LabelLayout):
@@ -81,6 +86,10 @@ class ClassFolders(LabelLayout):
         odd = [f for f in folders if _is_odd_class(f.name) and has_images(f)]
         if odd and len(odd) < len(names) - 1:
             return f"{odd[0]} lies among class folders, but is not called like a class"
+        if truth := next((f for f in folders if _is_truth_of(f, folders)), None):
+            return f"{truth} lies among class folders, but seems to hold another's masks"
+        if len(splits := [*split_folders(top, has_images).values()]) > 1:
+            return f"{splits[0]} and {splits[1].name} would be classes, but are called like splits"
         images = Counter(file.partition("/")[0] for file in glance(top, IMAGE_SUFFIXES))
         for folder in folders[:32]:
             inner = {each.name for each in subfolders(folder)}
@@ -90,7 +99,40 @@ class ClassFolders(LabelLayout):
             is_most = rest <= min(8, images[folder.name] / 4) or (odd and folder not in odd)
             if (is_most or _is_plain(folder.name, OTHER_SPLITS)) and _first_two(folder)[1:]:
                 return f"{folder} would be a class, but holds class folders itself"
+        if folders[1:] and all(_is_plain(name) for name in names):
+            return f"{folders[0]} would be a class, but is called like a part of a dataset"
+        shared = [name for name in _shared_below(top) if not re.search(r"\d", name)]
+        if len(shared) > max(4, len(names)):
+            return f"{folders[0]} would be a class, but holds class folders itself"
+        if _main_split(path) == "train" and "val" in _splits(path):
+            held = {clean_name(folder.name) for folder in subfolders(_top(path, "val"))}
+            if len(held) > 1 and held.isdisjoint(_class_names(path)):
+                return f"{folders[0]} would be a class, but validation has wholly other folders"
         return None
+
+    @classmethod
+    def notes_on(cls, path: Path) -> list[Note]:
+        """What makes it less sure that these are the classes, and that all are for training."""
+        top, notes = _top(path, _main_split(path)), []
+        if not (doubt := cls.doubt(path)) and len(shared := _shared_below(top)) > 1:
+            doubt = f"each holds {listing(shared, 3)}; if those are the classes, give one as path"
+        if doubt:
+            notes.append(Note("doubtful class folders taken for classes", str(path), detail=doubt))
+        root = path.parent if path.name.lower() in IMAGE_FOLDERS else path
+        for folder in () if cls.splits(path) else (root, root / "meta"):
+            for file in files_in(folder, (".txt",)):
+                if "test" in words(file.stem):
+                    detail = "its images are trained on too; to keep them out, use a table"
+                    notes.append(Note("lists of test images passed over", str(file), detail=detail))
+        return notes
+
+    @classmethod
+    def class_of(cls, path: Path) -> dict[str, str]:
+        """For some of the training images, by bare name. Names in several classes are left out."""
+        found: dict[str, set[str]] = {}
+        for file in glance(_top(path, _main_split(path)), IMAGE_SUFFIXES):
+            found.setdefault(bare_name(file), set()).add(file.rpartition("/")[0].partition("/")[0])
+        return {image: min(names) for image, names in found.items() if len(names) == 1}
 
     @classmethod
     def inner_datasets(cls, path: Path) -> list[Path]:
@@ -176,7 +218,44 @@ def _is_about_images(name: str) -> bool:
 def _is_odd_class(name: str) -> bool:
     """There are trains, and valid tickets."""
     is_split = _is_plain(name, ("test", "testing", "val", "validation")) and split_in(name)
-    return bool(is_split) or name.lower() in SIDE_FOLDERS
+    return bool(is_split) or name.lower() in _NO_CLASSES
+
+
+def _is_truth_of(folder: Path, folders: Sequence[Path]) -> bool:
+    """Whether it is called like labels, and has the names of another folder's images."""
+    if "".join(words(folder.name)) not in _TRUTHS:
+        return False
+    others = (other for other in folders[:8] if other != folder)
+    own, *rest = (set(map(bare_name, glance(f, IMAGE_SUFFIXES))) for f in (folder, *others))
+    return bool(own) and own in rest
+
+
+def _shared_below(top: Path) -> list[str]:
+    """The names of the folders that its would-be classes all hold, as copies of a dataset do."""
+    held = [{each.name for each in subfolders(f)} for f in islice(_class_folders(top), 8)]
+    shared = set.intersection(*held) if held[1:] else set()
+    return sorted(name for name in shared if not split_in(name) and not _is_mask_side(name))
+
+
+def _is_mask_side(name: str) -> bool:
+    return name.lower() in IMAGE_FOLDERS or name.lower() in _MASK_FOLDERS
+
+
+def _masks_among(class_of: Collection[str]) -> list[str]:
+    """Such as cat/masks/1.png beside cat/images/1.jpg, or 1_mask.png beside 1.jpg."""
+    twins = {}
+    for file in class_of:
+        if "mask" not in file.lower():
+            continue
+        folder, name = os.path.split(stem(file))
+        above, last = os.path.split(folder)
+        bare = _MASK_MARK.sub("", name)
+        if last.lower() == "masks":
+            twins[file] = [os.path.join(above, each, bare).lower() for each in IMAGE_FOLDERS]
+        elif bare != name and file.lower().endswith((".png", ".tif", ".tiff", ".gif", ".bmp")):
+            twins[file] = [os.path.join(folder, bare).lower()]
+    stems = {stem(file).lower() for file in class_of} if twins else set()
+    return [file for file, images in twins.items() if not stems.isdisjoint(images)]
 
 
 def _is_unsorted(path: Path, split: str | None) -> bool:
@@ -234,6 +313,9 @@ def _scan(path: Path, split: str | None, top: Path, key: Path | None, watch: Wat
         else:
             kind = "images without a class" if key else "images outside any class folder"
             notes.append(Note(f"{kind} left out", str(top / file)))
+    for mask in _masks_among(class_of):
+        del class_of[mask]
+        notes.append(Note("masks of other images left out", mask))
     if not class_of:
         cure = " Sort its images into them, or set `val: []` and a `holdout`."
         raise FeedlineError(

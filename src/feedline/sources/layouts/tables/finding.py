@@ -1,7 +1,7 @@
 """Which tables a path holds, and which split each is."""
 
-from collections.abc import Callable, Sequence
-from itertools import islice
+from collections.abc import Callable, Mapping, Sequence
+from itertools import islice, product
 from pathlib import Path
 
 from feedline.errors import FeedlineError, ReadError
@@ -12,15 +12,16 @@ from feedline.sources.files.listing import (
     split_folders,
     split_in,
     subfolders,
+    words,
 )
 from feedline.sources.files.memory import remembered
-from feedline.sources.files.split_files import split_files
+from feedline.sources.files.split_files import bare_name, split_files
 from feedline.sources.files.text import sample
 from feedline.sources.indexing.index import Watch, stored_index
 from feedline.sources.layouts.tables.boxes import box_columns
 from feedline.sources.layouts.tables.keys import Columns, Where, place_of
 from feedline.sources.layouts.tables.parquet_rows import ParquetRows
-from feedline.sources.layouts.tables.roles import LABEL_WORDS, is_label_name
+from feedline.sources.layouts.tables.roles import FILE_WORDS, LABEL_WORDS, is_label_name
 from feedline.sources.layouts.tables.selection import Selection
 from feedline.sources.layouts.tables.table import CSV_SUFFIXES, Table, open_table
 from feedline.storage.index import Index
@@ -78,6 +79,30 @@ def is_sorted(path: Path) -> bool:
     folders = subfolders(split_folders(path).get("train", path))
     named = (f for f in folders if not about_images(f.name) and not split_in(f.name))
     return len(list(islice((f for f in named if any(glance(f, IMAGE_SUFFIXES))), 2))) == 2
+
+
+def contradicting_table(path: Path, folder_of: Mapping[str, str]) -> Path | None:
+    """A table or list whose classes differ inside each of the images' folders."""
+    found = split_files(path, (*CSV_SUFFIXES, ".txt"), lambda f: "submission" not in f.name.lower())
+    for file in (found.get("train") or found.get(None) or [])[:8]:
+        if file.suffix.lower() in CSV_SUFFIXES:
+            rows = [cells for _, cells in islice(start_of(file) or (), 1000)]
+        else:
+            rows = [line.split() for line in sample(file).splitlines()[:1000]]
+        names = [name.strip().lower() for name in rows[0]] if rows else []
+        named = [place for place, name in enumerate(names) if name in LABEL_WORDS]
+        is_of_labels = is_label_name(file.stem) or split_in(file.stem) == "train"
+        if not named and len(names) == 2 and is_of_labels:
+            named = [1] if 2 * len({cells[-1] for cells in rows[1:] if cells}) < len(rows) else []
+        images = [p for p, name in enumerate(names) if not p or FILE_WORDS & set(words(name))]
+        seen: dict[tuple[int, int, str], set[str]] = {}
+        for cells in (cells for cells in rows[1:] if len(cells) == len(names)):
+            for image, label in product(images, named):
+                if folder := folder_of.get(bare_name(cells[image].strip())):
+                    seen.setdefault((image, label, folder), set()).add(cells[label])
+        if seen and all(len(labels) > 1 for labels in seen.values()):
+            return file
+    return None
 
 
 def splits_in_column(file: Path, columns: Columns, where: Where) -> list[str]:

@@ -26,6 +26,10 @@ _GROUP = re.compile(
     r"(instance)?(?P<id>u?id|number|num|no)?"
 )
 _FOLD = re.compile(r"(k|cv)?fold(id)?")
+_SPLIT_WORDS = {"split", "set", "subset", "partition", "usage", "phase"}
+_LOCATING = re.compile(
+    r"b(ounding)?box(es)?|boxes|[xy]cent(er|re)|cent(er|re)[xy]|c[xy]|encodedpixels|rle|polygons?"
+)
 _FEW_LEVELS = 10  # so many different numbers, or fewer, may well be grades
 
 
@@ -112,13 +116,34 @@ def unused_roles(names: Sequence[str], samples: Samples, columns: Columns) -> di
     for name, cells in zip(names, samples, strict=True):
         if not (values := set(filled := list(filter(None, cells)))):
             continue
-        if "train" in (splits := set(map(split_name, values))) and splits <= {*SPLITS, "dev"}:
+        if _holds_splits(name, values):
             found.setdefault("split", name)
         elif _FOLD.fullmatch("".join(words(name))) and None not in map(number_in, values):
             found.setdefault("fold", name)
         elif _GROUP.fullmatch("".join(words(name))) and 1 < len(values) < len(filled):
             found.setdefault("group", name)
     return {role: name for role, name in found.items() if getattr(columns, role) is None}
+
+
+def _holds_splits(name: str, values: set[str]) -> bool:
+    if flagged_split(name):
+        return {0, 1} >= set(map(flag_in, values))
+    splits = set(map(split_name, values))
+    is_told = not _SPLIT_WORDS.isdisjoint(words(name))
+    if len(splits & SPLITS.keys()) > (not is_told):
+        return len(splits) <= _FEW_LEVELS
+    return "train" in splits and splits <= {*SPLITS, "dev"}
+
+
+def flagged_split(name: str) -> str | None:
+    """The split that a column such as `is_valid` or `is_training_image` marks."""
+    first, second, *_ = *words(name), "", ""
+    return split if first == "is" and (split := split_name(second)) in SPLITS else None
+
+
+def locating_columns(names: Sequence[str]) -> list[str]:
+    """Those that say where in the image something is."""
+    return [name for name in names if _LOCATING.fullmatch("".join(words(name)))]
 
 
 def is_group_id(name: str) -> bool:

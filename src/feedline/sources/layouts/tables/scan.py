@@ -14,10 +14,15 @@ from feedline.sources.layouts.tables.cells import number_in
 from feedline.sources.layouts.tables.image_table import WITHOUT_IMAGE, ImageTable, Request
 from feedline.sources.layouts.tables.keys import place_of
 from feedline.sources.layouts.tables.labels import LABELS, SeveralClasses
-from feedline.sources.layouts.tables.roles import Samples, label_columns, unused_roles
+from feedline.sources.layouts.tables.roles import (
+    Samples,
+    label_columns,
+    locating_columns,
+    unused_roles,
+)
 from feedline.sources.layouts.tables.selection import Assignments
 from feedline.sources.layouts.tables.table import open_table
-from feedline.sources.source import Kind
+from feedline.sources.source import Kind, Note
 from feedline.storage.index import Index
 from feedline.storage.string_column import StringColumn, sorted_strings
 
@@ -95,6 +100,11 @@ class _Scan:
             )
         columns |= self._assigned.pack(records)
         notes = [*self._table.notes, *self._table.selection.notes()]
+        notes += [
+            Note("columns of boxes or outlines passed over", str(self._table.request.file), None, c)
+            for c in locating_columns(self._table.names)
+            if c not in self._labels.columns
+        ]
         index = pack_ids(self._root, ids, odd_files, classes, notes, **columns)  # type: ignore[arg-type]
         index.facts["unused"] = self._unused
         return index

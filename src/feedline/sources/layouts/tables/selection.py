@@ -14,6 +14,7 @@ from feedline.sources.files.listing import SPLITS, clean_name, split_name
 from feedline.sources.layouts.tables.cells import flag_in, number_in
 from feedline.sources.layouts.tables.keys import Columns, Value, Where, place_of
 from feedline.sources.layouts.tables.labels import by_record
+from feedline.sources.layouts.tables.roles import flagged_split
 from feedline.sources.source import Note
 
 _SHOWN, _REMEMBERED = 12, 1000  # of a column's values
@@ -28,6 +29,7 @@ class Selection:
         self._table, self._wanted = str(table), split
         self._tests = [_Test(name, place_of(name, names, table), where[name]) for name in where]
         self._split = None if columns.split is None else place_of(columns.split, names, table)
+        self._flagged = None if self._split is None else flagged_split(names[self._split])
         self.split_places = [] if self._split is None else [self._split]
         self.places = [*(test.place for test in self._tests), *self.split_places]
         self._splits: set[str] = set()
@@ -40,7 +42,10 @@ class Selection:
     def split_of(self, cells: Sequence[str]) -> str:
         if self._split is None:
             return ""
-        self._splits.add(name := split_name(clean_name(cells[self._split].strip())))
+        name = split_name(clean_name(cells[self._split].strip()))
+        if self._flagged and (flag := flag_in(name)) in (0, 1):
+            name = self._flagged if flag else "test" if self._flagged == "train" else "train"
+        self._splits.add(name)
         return name
 
     def notes(self) -> list[Note]:

@@ -95,6 +95,8 @@ def _are_frames(root: Path, files: list[str]) -> bool:
 
     if len(files) < 2 or len({re.sub(r"\d+", "0", file) for file in files}) > 1:
         return False
+    if re.match(r"(IMG|DSC[NF]?|PXL|DJI)_?\d", files[0].rpartition("/")[2]):  # a camera's photos
+        return False
     return len(set(concurrently(size, files[:: len(files) // 16 + 1])) - {None}) <= 1
 
 

@@ -223,3 +223,13 @@ def test_a_refused_overwrite_leaves_the_run_its_plan(feedline, plan, run, tmp_pa
     status, _, error = feedline("train", plan.with_name("colours"), *arguments)
     assert (status, "nope" in error) == (2, True)
     assert (file.read_text() if file.exists() else None) == earlier
+
+
+def test_training_on_data_takes_a_task_and_does_not_resume_another(feedline, plan, tmp_path):
+    data, out = plan.with_name("colours"), ["--out", tmp_path, "--workers=0"]
+    status, _, error = feedline("train", data, "--task", "unlabelled", *out)
+    assert (status, "no loss of its own" in error) == (2, True)
+    status, _, error = feedline("train", data, "--task", "classify", *out)
+    assert (status, "of the task unlabelled" in error) == (2, True)
+    status, _, error = feedline("train", plan, "--task", "detect", *out)
+    assert (status, "is a plan, for classify" in error) == (2, True)

@@ -6,12 +6,18 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from feedline.plan.tasks import TASKS
+
 PlanFile = Annotated[Path, Argument(metavar="PLAN", help="A plan file.", show_default=False)]
 PlanOrData = Annotated[
     str, Argument(metavar="PLAN_OR_DATA", help="A plan file, or a dataset.", show_default=False)
 ]
 ModelPath = Annotated[
     Path, Argument(metavar="MODEL", help="A run's folder, or a model file.", show_default=False)
+]
+TaskName = Annotated[
+    str | None,
+    Option(help=f"For a dataset: one of {', '.join(TASKS)}. By default, what it suits."),
 ]
 TrustCode = Annotated[
     bool, Option("--trust-code", help="Let the model file import the code that it names.")

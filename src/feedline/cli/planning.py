@@ -19,6 +19,7 @@ from feedline.cli.options import (
     Overrides,
     PlanFile,
     PlanOrData,
+    TaskName,
     Workers,
     reading_data,
     typed,
@@ -26,12 +27,7 @@ from feedline.cli.options import (
 from feedline.cli.plans import load_plan
 from feedline.cli.tables import plain, table
 from feedline.errors import FeedlineError
-from feedline.plan.tasks import TASKS
 
-TaskName = Annotated[
-    str | None,
-    Option(help=f"One of {', '.join(TASKS)}. By default, what the data suits."),
-]
 Labels = Annotated[
     list[str] | None,
     Option("--label", metavar="COLUMN", help="A table's column of labels. Repeat it for several."),

@@ -16,6 +16,7 @@ from feedline.cli.options import (
     Device,
     DiskCache,
     Overrides,
+    TaskName,
     TrustCode,
     Workers,
     reading_data,
@@ -23,6 +24,7 @@ from feedline.cli.options import (
 )
 from feedline.cli.plans import load_plan
 from feedline.errors import FeedlineError
+from feedline.plan.tasks import TASKS
 from feedline.system.ranks import rank_and_world_size
 
 log = logging.getLogger("feedline")
@@ -49,6 +51,7 @@ def train(
     disk_cache: DiskCache = None,
     timeout: Annotated[float, Option(help="Seconds after which a record counts as hung.")] = 600,
     device: Device = None,
+    task: TaskName = None,
 ) -> None:
     """Train a plan, or a dataset with the plan that `init` writes. The same command resumes."""
     import torch
@@ -64,7 +67,10 @@ def train(
         plan, out = folder / PLAN, out or folder
     out = (out or Path("runs", Path(default_name(plan.resolve())).stem)).expanduser()
     try:
-        with reading_data(disk_cache, timeout), plan_for(plan, out, device, overwrite) as file:
+        with (
+            reading_data(disk_cache, timeout),
+            plan_for(plan, out, device, overwrite, task) as file,
+        ):
             figures = run.train(
                 load_plan(file, overrides),
                 out,
@@ -133,16 +139,14 @@ def evaluate(
 
 
 def demo(
-    task: Annotated[
-        str, Option(help="classify, multilabel, regress, detect, segment, inpaint or views.")
-    ] = "classify",
+    task: Annotated[str, Option(help=f"One of {', '.join(TASKS)}.")] = "classify",
     out: Annotated[Path, Option(help="Where the data, the plan and the run go.")] = Path(
         "feedline-demo"
     ),
     workers: Workers = None,
     device: Device = None,
 ) -> None:
-    """Write small datasets and train a two-stage plan that mixes them."""
+    """Write a small dataset and a plan, and train it."""
     from feedline.tools.demo import write_demo
     from feedline.training import run
 

@@ -63,6 +63,8 @@ class SourceKeys(Keys):
     """The folder of the masks, where it is not recognised. For videos, it has one per video."""
     classes: Any = None
     """For masks: each class's value, "#RRGGBB" colour, or a list of those. Or just the names."""
+    sigmas: Positive | Annotated[list[Positive], Field(min_length=1)] | None = None
+    """For keypoints: the OKS sigma of each point, or one for all. COCO's 17 have their own."""
     flow: Location | None = None
     """For videos: a folder with the optical flow of each video."""
     scene_scale: Positive | None = None

@@ -14,10 +14,14 @@ TASKS = {
     "classify": "feedline.tasks.classify:Classify",
     "multilabel": "feedline.tasks.multilabel:Multilabel",
     "regress": "feedline.tasks.regress:Regress",
+    "classify_video": "feedline.tasks.classify_video:ClassifyVideo",
     "detect": "feedline.tasks.detect:Detect",
+    "instances": "feedline.tasks.instances:Instances",
+    "pose": "feedline.tasks.pose:Pose",
     "segment": "feedline.tasks.segment:Segment",
     "inpaint": "feedline.tasks.inpaint:Inpaint",
     "views": "feedline.tasks.views:Views",
+    "unlabelled": "feedline.tasks.unlabelled:Unlabelled",
 }
 
 

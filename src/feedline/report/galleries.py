@@ -19,6 +19,7 @@ from feedline.sources.subset import SourceSubset
 from feedline.system.seeding import own_generators
 
 MISTAKE_ROWS = 2
+FEWEST_MISTAKES = 6  #: that are shown, where one fills a row
 
 
 class _Row(NamedTuple):
@@ -27,13 +28,17 @@ class _Row(NamedTuple):
     style: str
 
 
+_LARGE = _Row(4, 400, "large")
+
+
 def stage_samples(builder: PlanBatchBuilder) -> Html:
-    row, panels = _row(builder.recipe), []
+    panels = []
     for stage, span in zip(builder.stages, builder.stream.timeline.spans, strict=True):
+        row = _LARGE if stage.crops else _row(builder.recipe)
         draws = builder.stream.draws(span.first_step)[: row.samples]
         batch = make_aside(builder, span.first_step, draws)
-        note = f"Step {span.first_step:,} · {stage_summary(stage, batch.images.shape[-2:])}"
-        shown = cards(builder.recipe, batch, builder.classes, row.side)
+        note = f"Step {span.first_step:,} · {stage_summary(stage, batch)}"
+        shown = cards(builder.recipe, batch, builder.classes, row.side, crops=True)
         panels.append(panel(str(stage.name), _gallery(shown, row), note=note))
     return section("What the model sees", tag("div.stack", panels), note="The start of each stage.")
 
@@ -43,9 +48,11 @@ def mistakes(builder: PlanBatchBuilder, details: Mapping[str, Any]) -> Html:
     if records := details.get("records"):
         worst = [{"id": id_, "figures": records[id_]} for id_ in weakest_first(records)]
         note = "The records with the lowest scores: their data, not the model's output."
+        least = 0
     else:
         worst, note = details.get("mistakes", []), builder.recipe.mistakes_note
-    by_id = {each["id"]: each for each in worst[: MISTAKE_ROWS * row.samples]}
+        least = FEWEST_MISTAKES
+    by_id = {each["id"]: each for each in worst[: max(MISTAKE_ROWS * row.samples, least)]}
     found = [
         _mistake(builder, subset, by_id[subset.id(0)], row.side)
         for subset in _find(builder.data.val, by_id)
@@ -57,7 +64,7 @@ def mistakes(builder: PlanBatchBuilder, details: Mapping[str, Any]) -> Html:
 def _row(recipe: Recipe) -> _Row:
     if not isinstance(recipe, ImageRecipe):
         return _Row(1, 220, "strips")
-    return _Row(4, 400, "large") if recipe.is_detailed else _Row(8, 192, "small")
+    return _LARGE if recipe.is_detailed else _Row(8, 192, "small")
 
 
 def _mistake(

@@ -12,6 +12,7 @@ from feedline.report.wording import is_share, title_of, written
 MATRIX_CLASSES = 16  #: beyond so many, the matrix shows those that are confused most
 PAIRS = 10
 ROWS = 2000  #: of a table
+_BY_OVERLAP = "boxes that overlap the truth by half"
 
 
 def results(details: Mapping[str, Any]) -> Html:
@@ -24,7 +25,7 @@ def results(details: Mapping[str, Any]) -> Html:
         _confusion(details["confusion"], list(classes), details.get("counts", "samples"))
         if "confusion" in details
         else "",
-        _precision_recall(details.get("curves", {})),
+        _precision_recall(details.get("curves", {}), details.get("matches", _BY_OVERLAP)),
         *(
             scatter(name, pairs, note="The model's answer (up) against the truth (across).")
             for name, pairs in details.get("pairs", {}).items()
@@ -124,9 +125,9 @@ def _matrix(
     return panel("Confusion", tag("div.scroll", matrix), note=note)
 
 
-def _precision_recall(curves: Mapping[str, Sequence[float]]) -> Html:
+def _precision_recall(curves: Mapping[str, Sequence[float]], matches: str) -> Html:
     """Each curve is the precision at evenly spaced recalls from 0 to 1."""
-    note = "Precision by recall, for boxes that overlap the truth by half."
+    note = f"Precision by recall, for {matches}."
     if len(curves) > COLOURS:
         note += f" The mean of {len(curves):,} classes, and the weakest {COLOURS - 1}."
         weakest = sorted(curves, key=lambda name: sum(curves[name]))[: COLOURS - 1]

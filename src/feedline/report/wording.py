@@ -2,15 +2,16 @@
 
 import re
 from collections.abc import Sequence
+from typing import Any
 
 from feedline.plan.stage import StageKeys
 from feedline.plan.transform_list import name_and_settings
 
 _SHARES = re.compile(
     r"(balanced_|pixel_)?accuracy|m?iou|dice|top5|(macro_)?f1|precision|recall"
-    r"|m?ap|ap(\d+|_\w+)|auc|data_wait"
+    r"|m?ap|(\w+_)?ap(\d*|_\w+)|auc|data_wait"
 )
-_BY_CLASS = ("ap", "iou", "f1", "auc", "rmse", "mae", "r2")
+_BY_CLASS = ("ap", "mask_ap", "keypoint_ap", "iou", "f1", "auc", "rmse", "mae", "r2")
 _TITLES = {
     "top5": "Top-5 accuracy",
     "macro_f1": "Macro F1",
@@ -29,6 +30,8 @@ def title_of(figure: str) -> str:
         return figure.upper()
     if figure.startswith("ap_"):
         return f"AP, {figure[3:]} boxes"
+    if found := re.fullmatch(r"([a-z]+)_(ap\d*)(?:_(\w+))?", figure):
+        return f"{found[1].capitalize()} {found[2].upper()}" + (f", {found[3]}" if found[3] else "")
     return _TITLES.get(figure, figure.replace("_", " ").capitalize())
 
 
@@ -56,8 +59,17 @@ def written(figure: str, value: float | None) -> str:
     return f"{value:,.0f}" if isinstance(value, int) or 100 <= abs(value) < 1e9 else f"{value:#.3g}"
 
 
-def stage_summary(stage: StageKeys, size: Sequence[int]) -> str:
-    transforms = ", ".join(name_and_settings(each)[0] for each in stage.transforms or [])
+def stage_summary(stage: StageKeys, batch: Any) -> str:
+    """`batch` is one of the stage's, and has its sizes."""
+
+    def described(images: Any, entries: Sequence[Any] | None) -> str:
+        names = ", ".join(name_and_settings(each)[0] for each in entries or [])
+        return " · ".join(filter(None, ("{} × {}".format(*images.shape[-2:]), names)))
+
+    parts = [
+        f"{name}: {keys.count} of {described(batch.crops[name], keys.transforms)}"
+        for name, keys in (stage.crops or {}).items()
+    ] or [described(batch.images, stage.transforms)]
     flags = ", ".join(f"{name}: {value}" for name, value in (stage.flags or {}).items())
     frozen = stage.freeze and f"frozen: {', '.join(stage.freeze)}"
-    return " · ".join(filter(None, (f"{size[0]} × {size[1]}", transforms, flags, frozen or "")))
+    return " · ".join(filter(None, (*parts, flags, frozen or "")))

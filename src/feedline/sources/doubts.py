@@ -21,7 +21,8 @@ def doubts(train: Sequence[SourceSubset], classes: Sequence[str]) -> list[str]:
         for subset in train
         if isinstance(subset.source, BoxLayout) and subset.source.has_fractions
     ]
-    if all(isinstance(each.source, Layout) and each.source.kind == "labels" for each in train):
+    kinds = {each.source.kind if isinstance(each.source, Layout) else None for each in train}
+    if kinds <= {"labels"} or (kinds == {"video_labels"} and len(classes) == 1):
         names = listing(dict.fromkeys(subset.name for subset in train))
         found += filter(None, [_of_classes(classes, sum(map(len, train)), names)])
     return found

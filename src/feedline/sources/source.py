@@ -3,14 +3,18 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
+from typing import Any, ClassVar, Generic, Literal, NamedTuple, TypeVar, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
 R = TypeVar("R")
-Kind = Literal["labels", "boxes", "masks", "multilabel", "values", "videos", "scenes"]
-STILL_KINDS = ("labels", "boxes", "masks", "multilabel", "values")  #: of single pictures
+#: The kinds of data that are single pictures. Those of "images" have no labels.
+StillKind = Literal[
+    "labels", "boxes", "instances", "keypoints", "masks", "multilabel", "values", "images"
+]
+Kind = Literal[StillKind, "videos", "video_labels", "scenes"]
+STILL_KINDS = get_args(StillKind)
 
 
 class Note(NamedTuple):

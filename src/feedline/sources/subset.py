@@ -22,6 +22,8 @@ class SourceSubset:
     kept: NDArray[np.int32] | None = None
     #: The values of deep pixels that become 0 and 255.
     range: tuple[float, float] | None = None
+    #: The plan's tolerances for its keypoints: one for each, or one for all.
+    sigmas: Sequence[float] | float | None = None
 
     def __len__(self) -> int:
         return len(self.source if self.kept is None else self.kept)

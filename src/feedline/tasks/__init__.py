@@ -6,14 +6,30 @@ from feedline.plan.tasks import TASKS, task_class
 
 if TYPE_CHECKING:
     from feedline.tasks.classify import Classify
+    from feedline.tasks.classify_video import ClassifyVideo
     from feedline.tasks.detect import Detect
     from feedline.tasks.inpaint import Inpaint
+    from feedline.tasks.instances import Instances
     from feedline.tasks.multilabel import Multilabel
+    from feedline.tasks.pose import Pose
     from feedline.tasks.regress import Regress
     from feedline.tasks.segment import Segment
+    from feedline.tasks.unlabelled import Unlabelled
     from feedline.tasks.views import Views
 
-__all__ = ["Classify", "Detect", "Inpaint", "Multilabel", "Regress", "Segment", "Views"]
+__all__ = [
+    "Classify",
+    "ClassifyVideo",
+    "Detect",
+    "Inpaint",
+    "Instances",
+    "Multilabel",
+    "Pose",
+    "Regress",
+    "Segment",
+    "Unlabelled",
+    "Views",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,6 +1,7 @@
 """Telling data from a plan, and the task from the data."""
 
 import contextlib
+import logging
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -26,6 +27,8 @@ from feedline.sources.recognition import (
 from feedline.sources.source import Kind, Layout
 from feedline.storage.path import absolute, default_name, enter
 from feedline.storage.patterns import is_pattern
+
+log = logging.getLogger("feedline")
 
 UNBALANCED = 10  #: data counts as such when its largest class is over this many times its smallest
 
@@ -88,6 +91,12 @@ def recognise(
         layout = find_layout(path, None, recipe_of(task).kind if task else None, options)
         if layout is ClassFolders and not task and _is_like_davis(enter(path)):
             layout = Videos
+        elif layout is Videos and not task and _has_video_classes(path):
+            log.warning(
+                "%s is taken as videos without labels, for `inpaint`. Its folders or its table "
+                "could be classes; to learn those, give `--task classify_video`.",
+                path,
+            )
         if not task and "label" in options.get("columns", {}) and layout.kind != "boxes":
             layout = _fitting_layout(path, options)
         task = task or next(name for name in TASKS if recipe_of(name).kind == layout.kind)
@@ -134,6 +143,13 @@ def _values(keys: Keys) -> dict[str, Any]:
 def format_of(layout: type) -> str | None:
     """The layout's name in a plan. The user's own dataset has none."""
     return layout.format if issubclass(layout, Layout) else None
+
+
+def _has_video_classes(path: Path) -> bool:
+    with contextlib.suppress(FeedlineError):
+        layout = find_layout(path, None, "video_labels")
+        return len(_training_source(layout, path, {}).classes) > 1
+    return False
 
 
 def _is_like_davis(path: Path) -> bool:

@@ -47,8 +47,9 @@ def show(
     if shown < len(draws):
         title += f" · {shown} of {len(draws):,} samples"
     side = min(640, max(128, 2560 // ceil(sqrt(shown))))
-    summary = stage_summary(builder.stages[timeline.stage(step)], batch.images.shape[-2:])
-    _save(sheet(cards(builder.recipe, batch, builder.classes, side), title, summary), out)
+    summary = stage_summary(builder.stages[timeline.stage(step)], batch)
+    drawn = cards(builder.recipe, batch, builder.classes, side, crops=split == "train")
+    _save(sheet(drawn, title, summary), out)
     return title
 
 

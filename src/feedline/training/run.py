@@ -24,6 +24,7 @@ from feedline.training.checkpoints.run_folder import checkpoint_files
 from feedline.training.logs.training_log import Callback
 from feedline.training.ranks.group import Group
 from feedline.training.setup import make_task
+from feedline.training.task import new_task
 from feedline.training.trainer import Trainer
 
 log = logging.getLogger("feedline")
@@ -102,8 +103,11 @@ def plan_model(builder: PlanBatchBuilder, download: bool = True) -> Built:
     plan, done = builder.plan, resolved(builder.plan)
     with at(f"{done.origin}: model"):
         keys = model_keys(builder)
-        sizes = [stage.largest_size for stage in (*done.stages, done.validation)]
-        ranges = (stage.keys.size for stage in done.stages)
+        settled = new_task(plan.task, done.folder).model_args(builder.recipe)
+        keys = keys.model_copy(update={"args": settled | keys.args})
+        stages = [part for stage in done.stages for part in stage.parts]
+        sizes = [stage.largest_size for stage in (*stages, done.validation)]
+        ranges = (stage.keys.size for stage in stages)
         sizes += [(size.min, size.min) for size in ranges if isinstance(size, MultiScale)]
         with torch.random.fork_rng([]):
             torch.default_generator.manual_seed(key_of("model", plan.seed))

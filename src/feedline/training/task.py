@@ -54,6 +54,8 @@ class Task:
     #: The names of the classes, and each one's number of training records where that is known.
     classes: Sequence[str] = ()
     class_counts: Sequence[int] = ()
+    #: Those of a saved model's validation, as a plan lists them.
+    val_transforms: Sequence[Any] = ()
 
     def loss(self, model: nn.Module, batch: Any) -> Sums:
         """The terms of the loss, which is the total of each one's sum / count."""
@@ -69,6 +71,10 @@ class Task:
 
     def defaults(self, model: str | None, batch_size: int) -> dict[str, Any]:
         """Training keys, and `model`, as in a plan, for a plan that leaves them out."""
+        return {}
+
+    def model_args(self, recipe: "Recipe") -> dict[str, Any]:
+        """What the data settles of its model besides the classes, as `args` that JSON can hold."""
         return {}
 
     def observe(self, model: nn.Module, batch: Any) -> Any:
@@ -107,6 +113,14 @@ class Task:
     def table_rows(self, model: nn.Module, batch: Any, truth: bool) -> list[dict[str, Any]]:
         """A flat row for each sample, as `--csv` writes it, and with `truth` its own label too."""
         raise FeedlineError(f"The predictions of {type(self).__name__} do not fit into a table.")
+
+    def join_predictions(self, clips: Sequence[dict[str, Any]]) -> dict[str, Any]:
+        """The prediction for a labelled video, from those that `predict` gave for its clips."""
+        return {"clips": list(clips)}
+
+    def join_rows(self, clips: Sequence[dict[str, Any]]) -> dict[str, Any]:
+        """The row of a labelled video, from those that `table_rows` gave for its clips."""
+        raise FeedlineError(f"{type(self).__name__} must define join_rows(self, clips) for --csv.")
 
     def to_onnx(self, model: nn.Module, size: Size, threshold: float | None) -> Any:
         """`model` as an ONNX `ModelProto` that takes uint8 `images`, or None if there is no way."""

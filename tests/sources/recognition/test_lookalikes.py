@@ -122,3 +122,30 @@ def test_init_trains_only_on_the_rows_that_a_column_marks_for_it(tmp_path, colum
 def test_places_in_a_table_of_classes_get_a_note(tmp_path, column):
     write(tmp_path, SITES | {"t.csv": table(f"file,label,{column}\n", lambda n: f"{n % 2},1 2")})
     assert kinds(fl.open_source(tmp_path / "t.csv")) == ["columns of boxes or outlines passed over"]
+
+
+@pytest.mark.parametrize(
+    ("images", "masks"),
+    [("DUTS-{0}/DUTS-{0}-Image", "DUTS-{0}/DUTS-{0}-Mask"), ("images{1}", "labels{1}")],
+)
+def test_shortened_names_of_splits_keep_test_images_out(tmp_path, images, masks):
+    files = {}
+    for names in (("TR", "Tr"), ("TE", "Ts")):
+        for name in (f"{names[0]}{n}" for n in range(3)):
+            files |= pictures(f"{images.format(*names)}/{name}.jpg")
+            files[f"{masks.format(*names)}/{name}.png"] = mask(1)
+    source = fl.open_source(write(tmp_path, files), task="segment")
+    assert [id_[-7:] for id_ in source.ids] == ["TR0.jpg", "TR1.jpg", "TR2.jpg"]
+
+
+@pytest.mark.parametrize("names", [("entrenamiento", "validacio\u0301n"), ("Treino", "Validação")])
+def test_splits_in_other_languages_are_no_classes(tmp_path, names):
+    write(tmp_path, classes_in(f"{names[0]}/", "ab") | classes_in(f"{names[1]}/", "ab"))
+    assert list(fl.open_source(tmp_path, "val").classes) == ["a", "b"]
+
+
+def test_numbered_photos_in_parts_are_not_taken_for_videos(tmp_path):
+    write(tmp_path, [f"images_part{part}/{n:04}.jpg" for part in (1, 2) for n in range(20)])
+    with pytest.raises(FeedlineError, match="--task unlabelled"):
+        fl.open_source(tmp_path)
+    assert len(fl.open_source(tmp_path, task="unlabelled")) == 40

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import groupby, takewhile
 from pathlib import Path
-from typing import TypeVar
+from typing import ClassVar, TypeVar
 
 from feedline.errors import FeedlineError
 from feedline.sources.files.listing import (
@@ -40,6 +40,10 @@ class Finder:
     Over HTTP, where nothing can be listed, it asks for one image and takes the rest as written.
     """
 
+    suffixes: ClassVar[tuple[str, ...]] = IMAGE_SUFFIXES  #: of the files that count as images
+    usual_suffixes: ClassVar[tuple[str, ...]] = (".jpg", ".png", ".jpeg")  #: tried over HTTP
+    noun: ClassVar[str] = "image"
+
     def __init__(self, watch: Watch) -> None:
         self._watch = watch
         self._listings: dict[tuple[str, str], _Listing] = {}
@@ -68,10 +72,14 @@ class Finder:
         for inner, name in _readings(written, [folder]):
             listed = self._listing(str(folder), inner)
             if found := listed.find(name):
-                return found if found.lower().endswith(IMAGE_SUFFIXES) else None
+                return found if self.accepts(found) else None
             if listed.exists and inner[:1] not in "/." and not about_images(inner.split("/")[-1]):
                 break
         return None
+
+    def accepts(self, found: str) -> bool:
+        """Whether what lies at this address is an image."""
+        return found.lower().endswith(self.suffixes)
 
     def image_in(self, written: str, folders: Sequence[Path]) -> str | None:
         """The image in whichever of `folders` has it."""
@@ -179,13 +187,13 @@ class Finder:
     def _as_written(self, written: str, base: Path) -> str | None:
         if not (parts := _parts(written)):
             return None
-        is_bare = not parts[-1].lower().endswith(IMAGE_SUFFIXES)
+        is_bare = not parts[-1].lower().endswith(self.suffixes)
 
         def spelt(dropped: int, suffix: str) -> str:
             return "/".join([str(base), *(parts[dropped:] or parts[-1:])]) + suffix * is_bare
 
         if base not in self._spellings:
-            suffixes = (".jpg", ".png", ".jpeg") if is_bare else (".jpg",)
+            suffixes = self.usual_suffixes if is_bare else self.usual_suffixes[:1]
             ways = ((dropped, suffix) for dropped in range(len(parts)) for suffix in suffixes)
             if not (way := next((way for way in ways if tree.is_file(spelt(*way))), None)):
                 return None
@@ -204,9 +212,9 @@ class Finder:
             if tree.is_folder(path):
                 break
         else:
-            return _Listing("", ())
+            return _Listing("", (), self.suffixes)
         path = str(absolute(path))
-        return _Listing(path, (entry.name for entry in entries(path)))
+        return _Listing(path, (entry.name for entry in entries(path)), self.suffixes)
 
 
 class _Listing:
@@ -215,31 +223,37 @@ class _Listing:
     Names that differ only in case, accents or an image's suffix share a bucket.
     """
 
-    def __init__(self, folder: str, names: Iterable[str]) -> None:
-        self.exists = bool(folder)
+    def __init__(
+        self, folder: str, names: Iterable[str], suffixes: tuple[str, ...] = IMAGE_SUFFIXES
+    ) -> None:
+        self.exists, self._suffixes = bool(folder), suffixes
         self._prefix = os.path.join(folder, "")
         self._names = StringColumn(names)
         self._first = array("i", [-1]) * (len(self._names) + 1)  # of each bucket
         self._next = array("i")  # in the bucket of each name
         for number, name in enumerate(self._names):
-            bucket = hash(_bare(_folded(name))) % len(self._first)
+            bucket = hash(self._bare(_folded(name))) % len(self._first)
             self._next.append(self._first[bucket])
             self._first[bucket] = number
 
     def find(self, name: str) -> str | None:
         """The path of the file with that name, or else with it in any case, or with that stem."""
         folded = _folded(name)
-        near = self._bucket(_bare(folded))
+        near = self._bucket(self._bare(folded))
         if name in near:
             return self._prefix + name
-        for key in {name, _bare(name), folded, _bare(_folded(folded))} - {_bare(folded)}:
+        keys = {name, self._bare(name), folded, self._bare(_folded(folded))}
+        for key in keys - {self._bare(folded)}:
             near += self._bucket(key)
         exact = {each: each for each in sorted(near)}
         loose = {_folded(each): each for each in exact}
-        stems = {stem(key): each for key, each in loose.items() if key.endswith(IMAGE_SUFFIXES)}
+        stems = {stem(key): each for key, each in loose.items() if key.endswith(self._suffixes)}
         spellings = stems | loose | exact
         found = spellings.get(name) or spellings.get(folded)
         return found and self._prefix + found
+
+    def _bare(self, name: str) -> str:
+        return stem(name) if name.endswith(self._suffixes) else name
 
     def _bucket(self, key: str) -> list[str]:
         names, number = [], self._first[hash(key) % len(self._first)]
@@ -251,10 +265,6 @@ class _Listing:
 
 def _folded(name: str) -> str:
     return clean_name(name).casefold()
-
-
-def _bare(name: str) -> str:
-    return stem(name) if name.endswith(IMAGE_SUFFIXES) else name
 
 
 def meant(found: str, spellings: Collection[str]) -> set[str]:

@@ -38,14 +38,16 @@ SIDE_FOLDERS = {"assets", "docs", "examples", "figures", "plots", "previews", "r
 _AT_ONCE = 4096  # entries of a folder that a thread reads; the rest follow as they are used
 _Pending = tuple[str, str, frozenset[object]]  # a folder, its prefix and its ancestors' identities
 SPLITS = {
-    "train": ("train", "training"),
-    "val": ("val", "valid", "validation"),
-    "test": ("test", "testing"),
+    "train": ("train", "training", "entrenamiento", "treino", "treinamento"),
+    "val": ("val", "valid", "validation", "validación", "validacion", "validação", "validacao"),
+    "test": ("test", "testing", "prueba", "teste"),
 }
 OTHER_SPLITS = {"pred", "predict", "prediction", "eval", "evaluation", "dev", "holdout"}
 PLAIN_WORDS = {*IMAGE_FOLDERS, "set", "data", "dataset", "split", "part", "fold", "batch"}
 _JOINED = re.compile(r"(set|data|dataset|images?|imgs?|list)$")  # as in "trainset"
 _AFTER_CAPITALS = re.compile(r"(?<=[A-Z]{2})(?=train|val|test)")  # as in "VOCtest"
+# As in DUTS-TR and DUTS-TE-Mask, or nnU-Net's imagesTr and labelsTs.
+_SHORTENED = re.compile(r"(?<=[A-Z]{3}[-_])T[RE](?=$|[-_](Image|Mask))|(?<=images|labels)T[rs]$")
 SAMPLED = 256  #: files of each suffix that `contents` keeps
 _LEVELS, _WIDTH = 5, 64  # of a glance, which looks into this many folders on each level
 _BAR = threading.Lock()  # held while one is shown
@@ -58,7 +60,8 @@ def clean_name(name: str) -> str:
 
 def split_name(name: str) -> str:
     """`train`, `val` or `test` for their usual spellings, and any other name as it is."""
-    return next((split for split, names in SPLITS.items() if name.lower() in names), name)
+    folded = name.lower() if name.isascii() else clean_name(name).lower()
+    return next((split for split, names in SPLITS.items() if folded in names), name)
 
 
 def stem(file: str) -> str:
@@ -79,6 +82,8 @@ def split_in(name: str) -> str | None:
 
 
 def _split_of(name: str) -> str | None:
+    if short := _SHORTENED.search(name):
+        return "train" if short[0].lower() == "tr" else "test"
     named = [split_name(_JOINED.sub("", word)) for word in words(_AFTER_CAPITALS.sub("_", name))]
     for word, following in zip_longest(named, named[1:]):
         if word in SPLITS and following in SPLITS and following != word:  # train_test_split

@@ -5,7 +5,6 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +12,7 @@ from numpy.typing import NDArray
 from feedline.sources.files.listing import Roots, clean_name
 from feedline.sources.record import Record
 from feedline.sources.source import Layout, Note
-from feedline.storage.index import Index
+from feedline.storage.index import Column, Index
 from feedline.storage.string_column import StringColumn
 
 _ONE = (str, Path)  # a root that is not `Roots`
@@ -95,7 +94,7 @@ def pack(
     files: Sequence[str],
     classes: Sequence[str],
     notes: Iterable[Note],
-    **columns: NDArray[Any],
+    **columns: Column,
 ) -> Index:
     """An index of `files`, which are absolute and in the order of their `record_id`."""
     top = _as_text(root)
@@ -120,7 +119,7 @@ def pack_ids(
     odd_files: StringColumn,
     classes: Sequence[str],
     notes: Iterable[Note],
-    **columns: NDArray[Any],
+    **columns: Column,
 ) -> Index:
     """An index of records with these sorted `ids`, and the `odd_file` of each."""
     roots = root if isinstance(root, Mapping) else {"": root}

@@ -185,7 +185,11 @@ def _passed_over(found: Account, splits: list[str]) -> list[Note]:
     ]
     if layout is ClassFolders:
         notes += ClassFolders.notes_on(found.root)
-    if layout is ClassFolders or found.label_files:
+    if layout.kind == "images":
+        if found.share < 1:
+            kind = "sets of images that no annotation names passed over"
+            notes.append(Note(kind, str(path), detail="`format: images` takes them all"))
+    elif layout is ClassFolders or found.label_files:
         others = {each.format: each for each in other_files(path, found.label_files or ())[::-1]}
         kind = "kinds of other annotation files passed over"
         notes += [Note(kind, str(o.file), detail=o.format) for o in others.values() if o.locates]

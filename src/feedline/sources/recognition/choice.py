@@ -7,6 +7,7 @@ from typing import Any
 from feedline.errors import FeedlineError, ReadError, listing, suggest
 from feedline.sources.files.listing import (
     IMAGE_SUFFIXES,
+    about_images,
     glance,
     has_images,
     split_in,
@@ -14,6 +15,7 @@ from feedline.sources.files.listing import (
     wrapped,
 )
 from feedline.sources.layouts import shards, tables
+from feedline.sources.layouts.boxes import objects
 from feedline.sources.layouts.boxes.coco import Coco
 from feedline.sources.layouts.boxes.labelme import LabelMe
 from feedline.sources.layouts.boxes.voc import Voc
@@ -32,8 +34,13 @@ from feedline.sources.layouts.scenes.lyra import Lyra
 from feedline.sources.layouts.scenes.nerf import Nerf
 from feedline.sources.layouts.scenes.realestate import RealEstate
 from feedline.sources.layouts.tables.finding import contradicting_table
+from feedline.sources.layouts.unlabelled.annotated import CocoImages, VocImages, YoloImages
+from feedline.sources.layouts.unlabelled.coco_captions import CocoCaptions
+from feedline.sources.layouts.unlabelled.folder import ImageFolder
+from feedline.sources.layouts.videos.folders import VideoFolders
 from feedline.sources.layouts.videos.layout import Videos
 from feedline.sources.layouts.videos.sequences import VIDEO_SUFFIXES
+from feedline.sources.layouts.videos.tables import CsvVideos, ParquetVideos
 from feedline.sources.recognition.accounts import Account, account
 from feedline.sources.recognition.other_files import SEQUENCES, OtherFile, other_files
 from feedline.sources.source import Kind, Layout
@@ -44,10 +51,13 @@ Layouts = Sequence[type[Layout[Any]]]
 # Of those that account for the same images, the first is taken.
 LAYOUTS: list[type[Layout[Any]]] = [
     *(Coco, Yolo, Voc, Lyra, Nerf, Colmap, RealEstate),
+    *(CocoCaptions, CocoImages, YoloImages, VocImages),
     *tables.LAYOUTS,
     *(LabelMe, VocMasks, MaskFiles, CocoMasks, YoloMasks, LabelMeMasks),
+    *objects.LAYOUTS,
     *shards.LAYOUTS,
-    *(ClassFolders, Videos),
+    *(ClassFolders, Videos, ImageFolder),
+    *(CsvVideos, ParquetVideos, VideoFolders),
 ]
 _TELLING_KEYS = {"images", "columns", "where"}
 _TASKS = {"boxes": "detect", "masks": "segment", "multilabel": "multilabel", "values": "regress"}
@@ -68,11 +78,20 @@ def choose(
         raise _absent(path)
     if format is not None:
         return _named(format, path, layouts, kind, options)
-    if kind is None:  # their files are boxes too
-        layouts = [each for each in layouts if not issubclass(each, OutlineLayout)]
+    if kind is None:  # their files are boxes too, and any dataset has pictures
+        layouts = [
+            e
+            for e in layouts
+            if not issubclass(e, OutlineLayout | objects.ObjectLayout) and e.kind != "images"
+        ]
+    elif kind == "images" and (found := _of_pictures(path, layouts, options)):
+        return found
     if keys := options.keys() & _TELLING_KEYS:
         taking = [each for each in layouts if keys <= set(each.options)]
         if found := _by_labels(path, taking, kind, options):
+            return found
+    if kind == "video_labels":  # `_by_labels` would count their frames as images
+        for found in _accounts(path, layouts, kind, {}):
             return found
     found = _by_labels(path, layouts, kind, {} if keys else options)
     has_videos = Videos in layouts and not keys and any(glance(path, VIDEO_SUFFIXES))
@@ -152,6 +171,14 @@ def _by_labels(
     return best
 
 
+def _of_pictures(path: Path, layouts: Layouts, options: Mapping[str, Any]) -> Account | None:
+    """The first that knows a fair share of the pictures. That is the plain folder at the latest."""
+    keys = options.keys() & _TELLING_KEYS
+    taking = [each for each in layouts if keys <= set(each.options)] or layouts
+    found = filter(None, (account(each, path, options) for each in taking))
+    return next((each for each in found if keys or each.is_substantial), None)
+
+
 def _gives_classes(table: Account) -> bool:
     """Unlike a table of colours, or of the boxes around the masks or shapes beside it."""
     if table.layout.kind != "labels" or any(map(names_classes, table.label_files or ())):
@@ -221,7 +248,7 @@ def _require_frames(found: Account) -> None:
     path = found.path
     if not path.is_dir() or any(glance(path, VIDEO_SUFFIXES)):
         return
-    as_frames = "To train on them without labels, give `--task inpaint`."
+    as_frames = "To train on them without labels, give `--task unlabelled` or `--task inpaint`."
     others = other_files(path)
     if located := [each for each in others if each.locates]:
         raise FeedlineError(f"{path}: {_unread(path, located)} {as_frames}")
@@ -233,7 +260,9 @@ def _require_frames(found: Account) -> None:
             "it. Check that the labels are there, and named like their images. If its folders "
             "are the classes, or it holds a video's frames, give it as the path."
         )
-    if others or not Videos.is_evident(found.root):
+    folders = subfolders(found.root)
+    are_parts = folders[1:] and all(about_images(folder.name) for folder in folders)
+    if others or are_parts or not Videos.is_evident(found.root):
         unread = f" {_names(path, others)} cannot be read as labels." if others else ""
         raise FeedlineError(
             f"{path} has images, but no classes were found for them.{unread} Sort them into a "

@@ -57,7 +57,7 @@ def check_plan(plan: Plan, workers: int | None = None) -> Report:
     # Before all is read, which fills the caches.
     cost = storage_cost(builder, builder.stream.timeline.spans[0], STORAGE_SECONDS)
     with data.storage.in_use():
-        splits = _examine(subsets, data, done.recipe, report, workers)
+        splits = _examine(subsets, data, builder.recipe, report, workers)
     report.findings += tiny_boxes(splits, done.validation.largest_size)
     if cost:
         report.storage = asdict(cost) | {"advice": _storage_advice(cost, splits, builder)}
@@ -93,7 +93,10 @@ def check_dataset(dataset: Dataset, workers: int | None = None) -> Report:
     if "test" in names and "val" not in names:
         data.hints.append("There is a test split but no val; use `split: test` or a `holdout`.")
     if subsets:
-        _examine(subsets, data, recipe_of(dataset.task), report, workers)
+        recipe = recipe_of(dataset.task)
+        with report.catching(UNOPENED):
+            recipe = recipe.for_sources([subset for _, subset in subsets])
+        _examine(subsets, data, recipe, report, workers)
     return report
 
 
@@ -141,6 +144,7 @@ def _examine(
         *(Finding("warning", "look-alike classes", text) for text in data.lookalike_classes()),
         *class_findings(splits, data.classes),
         *(Finding("warning", "gaps in validation", text) for text in data.hints),
+        *(Finding("warning", "remarks on the labels", text) for text in recipe.remarks),
     ]
     report.findings += findings
     return splits

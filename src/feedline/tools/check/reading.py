@@ -123,7 +123,10 @@ class _Records:
 def _read(recipe: Recipe, sample: Sample, file: str) -> Reading:
     record = sample.record
     if not isinstance(recipe, ImageRecipe):
-        return Reading(file, read_through(record), record.size, frames=len(record))
+        own = getattr(record, "label", None)
+        labels = [] if own is None else [int(sample.subset.class_numbers[own])]
+        reading = Reading(file, read_through(record), record.size, labels, bool(labels))
+        return reading._replace(frames=len(record), unused=getattr(record, "unused", ()))
     began, deep_range = time.thread_time(), sample.subset.range
     pixels = read_image(record.file, deep_range) if record.file else record.image
     size, seconds = pixels.shape[:2], time.thread_time() - began

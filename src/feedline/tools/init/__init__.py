@@ -14,6 +14,7 @@ from feedline.plan.plan import Plan
 from feedline.report.run_files import PLAN
 from feedline.sources.files.memory import remembering
 from feedline.system.atomic import replacing, writing
+from feedline.system.usercode import is_reference
 from feedline.tools.init.choices import Setting
 from feedline.tools.init.survey import survey
 from feedline.tools.init.text import plan_text
@@ -43,19 +44,30 @@ def write_plan(
 
 @contextlib.contextmanager
 def plan_for(
-    given: Path, run: Path, device: str | None = None, overwrite: bool = False
+    given: Path,
+    run: Path,
+    device: str | None = None,
+    overwrite: bool = False,
+    task: str | None = None,
 ) -> Iterator[Path]:
     """`given` if it is a plan. For data, the plan in the run's folder, which is written once.
 
     If the work within fails and has not replaced the folder's run, that run gets its plan back.
     """
     file = run.expanduser() / RUN_PLAN
-    if found := _plan_of(given, file, overwrite) if is_data(given) else given:
+    if not (is_bare := is_data(given)) and task and (own := Plan.load(given).task) != task:
+        raise FeedlineError(f"--task is for a dataset, but {given} is a plan, for {own}.")
+    if is_bare and task and is_reference(task):
+        raise FeedlineError(
+            f'--task names a built-in task. For "{task}", write a plan with `feedline init`, and '
+            "give that as its `task`."
+        )
+    if found := _plan_of(given, file, overwrite, task) if is_bare else given:
         yield found
         return
     require_ours(file.parent, overwrite)
     earlier, saved = file.read_bytes() if file.exists() else None, _saves(file.parent)
-    _save(_draft([given], file, None, device, pretrained=True, options={}).encode(), file)
+    _save(_draft([given], file, task, device, pretrained=True, options={}).encode(), file)
     log.info("The plan is %s.", file)
     try:
         yield file
@@ -68,17 +80,18 @@ def plan_for(
         raise
 
 
-def _plan_of(data: Path, file: Path, overwrite: bool) -> Path | None:
+def _plan_of(data: Path, file: Path, overwrite: bool, task: str | None) -> Path | None:
     """The plan of the run that is in `file`'s folder, if that run is to go on."""
     is_others = not file.exists() and checkpoint_files(file.parent)  # begun from a plan
     if (earlier := file.with_name(PLAN) if is_others else file).exists():
-        sources = [source.path and source.path.resolve() for source in Plan.load(earlier).train]
-        if data.expanduser().resolve() in sources and not (overwrite and is_others):
+        plan = Plan.load(earlier)
+        sources = [source.path and source.path.resolve() for source in plan.train]
+        has_data = data.expanduser().resolve() in sources
+        if has_data and task in (None, plan.task) and not (overwrite and is_others):
             return earlier
         if not overwrite:
-            raise FeedlineError(
-                f"{file.parent} is a run on other data; name another folder with --out."
-            )
+            what = f"of the task {plan.task}" if has_data else "on other data"
+            raise FeedlineError(f"{file.parent} is a run {what}; name another folder with --out.")
     return None
 
 

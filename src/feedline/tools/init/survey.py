@@ -56,13 +56,16 @@ class Entry(NamedTuple):
     @property
     def summary(self) -> str:
         count, splits = len(self.source), self.dataset.splits
-        noun = {"videos": "video", "scenes": "scene"}.get(self.source.kind, "image")
+        nouns = {"videos": "video", "video_labels": "video", "scenes": "scene"}
+        noun = nouns.get(self.source.kind, "image")
         amount = f"{count:,} {noun}{'s' if count > 1 else ''}"
         words = [f"{format_of(self.dataset.layout)} format", amount]
         words[-1] += f" in {self.split}" if self.split else ""
         if len(self.source.classes) > 1:
             noun = "columns" if self.source.kind == "values" else "classes"
             words.append(f"{len(self.source.classes):,} {noun}")
+        if captioned := getattr(self.source, "captioned", 0):
+            words.append(f"{captioned:,} with captions")
         if others := [split for split in splits if split != self.split]:
             words.append(f"also {listing(others)}")
         return ", ".join(words)

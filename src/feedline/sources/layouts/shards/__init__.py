@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from feedline.sources.layouts.shards.webdataset import WebDataset
+from feedline.sources.layouts.shards.webdataset import WebDataset, WebDatasetImages
 from feedline.sources.source import Layout
 
-LAYOUTS: list[type[Layout[Any]]] = [WebDataset]
+LAYOUTS: list[type[Layout[Any]]] = [WebDataset, WebDatasetImages]

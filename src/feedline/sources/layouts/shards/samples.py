@@ -8,6 +8,7 @@ import numpy as np
 
 from feedline.errors import FeedlineError, listing
 from feedline.sources.files.listing import IMAGE_SUFFIXES, clean_name
+from feedline.sources.indexing.captions import pack_captions
 from feedline.sources.indexing.packed import class_name
 from feedline.sources.layouts.shards.joining import packed_notes
 from feedline.sources.source import Note
@@ -22,32 +23,36 @@ _SHOWN = 24  # names that are remembered for messages
 
 
 class Columns(NamedTuple):
-    """Extensions, or for `label` also a key of the .json member."""
+    """Extensions, or for `label` and `caption` also a key of the .json member."""
 
     file: str | None = None  #: None for the one image
     label: str | None = "cls"  #: None to ignore labels
+    caption: str | None = None  #: None to ignore captions
 
     @classmethod
-    def parse(cls, given: Any) -> Self:
+    def parse(cls, given: Any, captioned: bool) -> Self:
+        usual = {"label": None, "caption": "txt"} if captioned else {}
+        roles = ("file", "caption" if captioned else "label")
         if isinstance(given, list | tuple) and len(given) == 2:
-            given = dict(zip(cls._fields, given, strict=True))
+            given = dict(zip(roles, given, strict=True))
         given = {} if given is None else given
         if not (
             isinstance(given, Mapping)
-            and set(given) <= set(cls._fields)
+            and set(given) <= set(roles)
             and all(isinstance(name, str | None) for name in given.values())
         ):
+            example = "caption: txt" if captioned else "label: cls"
             raise FeedlineError(
-                f"for WebDataset, columns must look like {{file: jpg, label: cls}}, not {given}."
+                f"for WebDataset, columns must look like {{file: jpg, {example}}}, not {given}."
             )
-        return cls(**{role: name and name.removeprefix(".") for role, name in given.items()})
+        return cls(**usual | {role: n and n.removeprefix(".") for role, n in given.items()})
 
     def wants(self, name: str, size: int) -> bool:
-        """Whether the label may be in this member."""
-        if not self.label or size > _LONGEST_LABEL:
+        """Whether the label or the captions may be in this member."""
+        if not (wanted := self.label or self.caption) or size > _LONGEST_LABEL:
             return False
         extension = key_and_extension(name)[1].lower()
-        return extension == self.label.lower() or (extension == "json" and self.label != "cls")
+        return extension == wanted.lower() or (extension == "json" and wanted != "cls")
 
 
 def key_and_extension(name: str) -> tuple[str, str]:
@@ -78,6 +83,7 @@ def index_samples(address: str, members: Iterable[TarMember], columns: Columns) 
     suffixes: dict[str, int] = {}
     seen: dict[str, Mapping[str, TarMember]] = {}
     json_keys: dict[str, None] = {}
+    captions: dict[str, list[str]] = {}
     notes = []
     for written, found in samples(members):
         key, where = clean_name(written), f"{address}/{written}"
@@ -97,6 +103,11 @@ def index_samples(address: str, members: Iterable[TarMember], columns: Columns) 
         label = labels.setdefault(name, len(labels)) if name not in ("", "-1") else -1
         suffix = suffixes.setdefault(key_and_extension(image.name)[1], len(suffixes))
         rows[key] = (image.offset, image.size, label, suffix)
+        if columns.caption:
+            try:
+                captions[key] = _captions(found, columns.caption, json_keys)
+            except ValueError as error:
+                notes.append(Note("captions that cannot be read left out", where, None, str(error)))
     keys, table = list(rows), np.array(list(rows.values()), np.int64).reshape(-1, 4)
     if len(table) and table[:, 1].max() >= LARGEST:
         raise too_large(f"{address}/{keys[table[:, 1].argmax()]}", table[:, 1].max())
@@ -114,6 +125,7 @@ def index_samples(address: str, members: Iterable[TarMember], columns: Columns) 
         labels=table[:, 2].astype(np.int32),
         suffixes=table[:, 3].astype(np.int16),
         notes=packed_notes(notes),
+        **pack_captions(captions.get(key, ()) for key in keys) if columns.caption else {},
     )
 
 
@@ -152,3 +164,19 @@ def _label(
             "a whole number."
         )
     return class_name(value)
+
+
+def _captions(found: Mapping[str, TarMember], column: str, json_keys: dict[str, None]) -> list[str]:
+    """A member's lines, or a key of the .json. Without a .txt, that key is by default `caption`."""
+    if member := found.get(column.lower()):
+        return (member.data or b"").decode("utf-8-sig").splitlines()
+    data = found["json"].data if "json" in found else None
+    if not isinstance(fields := json.loads(data) if data else None, dict):
+        return []
+    if (value := fields.get("caption" if column == "txt" else column)) is None:
+        json_keys.update(dict.fromkeys(fields))
+        return []
+    texts = value if isinstance(value, list) else [value]
+    if not all(isinstance(text, str) for text in texts):
+        raise ValueError(f"{json.dumps(value)[:60]} is not text")
+    return texts

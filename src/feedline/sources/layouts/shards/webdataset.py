@@ -10,6 +10,7 @@ import numpy as np
 
 from feedline.errors import FeedlineError, listing, suggest
 from feedline.sources.files.listing import IMAGE_SUFFIXES, glance, split_in, subfolders
+from feedline.sources.indexing.captions import WithCaptions
 from feedline.sources.indexing.packed import class_order
 from feedline.sources.layouts.shards.finding import Shard, shard_at
 from feedline.sources.layouts.shards.joining import join, renumber, select
@@ -42,7 +43,7 @@ class WebDataset(ShardLayout):
     suffixes = tuple(suffix for suffix in SUFFIXES if suffix != ".zip")
 
     def __init__(self, path: Path, split: str | None, columns: Any = None) -> None:
-        chosen = Columns.parse(columns)
+        chosen = Columns.parse(columns, captioned=self.kind == "images")
         follows = chosen.label and split not in (None, "train") and "train" in self.splits(path)
         known = WebDataset(path, "train", columns).classes if follows else []
         # A tar that is alone has all the requests to itself.
@@ -95,9 +96,9 @@ class WebDataset(ShardLayout):
         }
         return (
             f"the shards have no classes: their members are {_dotted(found)}, and none is .cls."
-            f"{''.join(cures.get(extension, '') for extension in found)} Training on captions or "
-            "without labels is not supported. If a tar holds a dataset of another kind, such as "
-            "class folders, give that tar as the path."
+            f"{''.join(cures.get(extension, '') for extension in found)} To train on captions "
+            "or without labels, use the task `unlabelled`. If a tar holds a dataset of another "
+            "kind, such as class folders, give that tar as the path."
         )
 
     def shard_place(self, shard: int) -> Place:
@@ -106,6 +107,15 @@ class WebDataset(ShardLayout):
 
     def _suffix(self, index: int) -> str:
         return f".{self._index.facts['suffixes'][self._index['suffixes'][index]]}"
+
+
+class WebDatasetImages(WithCaptions, WebDataset):
+    looks_like = "tar shards of KEY.jpg, with any captions in KEY.txt"
+
+    @classmethod
+    def recognises(cls, path: Path) -> bool:
+        """One tar of images is otherwise read as the folder that it was made from."""
+        return cls.has_classes(path) if _lone_tar(path) else super().recognises(path)
 
 
 def _lone_tar(path: Path) -> Archive | None:
@@ -157,9 +167,11 @@ def _combine(
             f"No record in {path} has {wanted}; their members are {_dotted(extensions)}. Name the "
             "image with `columns: {file: EXTENSION}`: all after the first dot of its name."
         )
-    if not names and columns.label not in (None, "cls"):
-        choices = suggest(columns.label, [*extensions, *gathered("json keys")], "members and keys")
-        raise FeedlineError(f'No record in {path} has the label "{columns.label}"; {choices}')
+    is_found = names or (columns.caption and any(len(part["captions"]) for part in parts))
+    role, name = ("caption", columns.caption) if columns.caption else ("label", columns.label)
+    if not is_found and name and name != ("txt" if columns.caption else "cls"):
+        choices = suggest(name, [*extensions, *gathered("json keys")], "members and keys")
+        raise FeedlineError(f'No record in {path} has the {role} "{name}"; {choices}')
     classes = _classes(names, known) if names else []
     numbers = {name: number for number, name in enumerate(classes)}
     for at, (shard, part) in enumerate(zip(shards, parts, strict=True)):

@@ -1,5 +1,6 @@
 """The compiled parts. They are optional: feedline can do with OpenCV, simplejpeg and Pillow."""
 
+import os
 import sys
 import sysconfig
 from pathlib import Path
@@ -20,7 +21,7 @@ def optional(name: str) -> Extension:
         libraries=["dl", "m"] if sys.platform == "linux" else [],
         define_macros=[("Py_LIMITED_API", "0x030B0000")] if LIMITED else [],
         py_limited_api=LIMITED,
-        optional=True,
+        optional=os.environ.get("CIBUILDWHEEL") != "1",  # a wheel for others must have them all
     )
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import feedline as fl
 from benchmarks.data import DUBAI_CLASSES
-from benchmarks.peers import clips, crops, masks, mosaics
+from benchmarks.peers import clips, crops, dino, masks, mosaics
 from benchmarks.timing import WORKERS, Feed, delivered
 
 CACHE = "4GB"
@@ -50,6 +50,31 @@ def planned(task: str, root: str, batch_size: int, cache: bool) -> Feed:
     work = plan(task, root, batch_size)
     with fl.Loader(work, workers=WORKERS, cache=CACHE if cache else 0) as loader:
         yield from delivered((batch.images for batch in batches(loader)), STAGES[task]["size"])
+
+
+def dino_crops() -> dict[str, Any]:
+    jitter = {"color_jitter": {**dino.JITTER, "p": dino.JITTER_CHANCE}}
+    return {
+        name: {
+            "count": group.crops,
+            "size": group.side,
+            "transforms": [
+                {"random_resized_crop": {"scale": group.area}},
+                "flip",
+                jitter,
+                {"grayscale": {"p": dino.GREY_CHANCE}},
+                {"blur": {"sigma": dino.SIGMA, "p": group.blur}},
+                *([{"solarize": {"p": group.solarize}}] if group.solarize else []),
+            ],
+        }
+        for name, group in dino.GROUPS.items()
+    }
+
+
+def several_crops(root: str, batch_size: int, cache: bool) -> Feed:
+    work = plan("classify", root, batch_size, size=None, transforms=None, crops=dino_crops())
+    with fl.Loader(work, workers=WORKERS, cache=CACHE if cache else 0) as loader:
+        yield from dino.feed_of(batch.crops.values() for batch in batches(loader))
 
 
 def drop_in(root: str, batch_size: int) -> Feed:

@@ -34,6 +34,19 @@ def crops(options: argparse.Namespace, what: str, root: Path, batch_size: int) -
     return result | {"psnr": psnr}
 
 
+def dino(options: argparse.Namespace) -> dict[str, Any]:
+    work: dict[str, Any] = {"root": data.imagenet_sized(), "batch_size": 16}
+    peers = {
+        "DataLoader + torchvision": _peer("dino:torchvision", **work),
+        "DataLoader + torchvision on Pillow": _peer("dino:pillow", **work),
+        "DALI": _peer("dino:dali", **work),
+    }
+    title = (
+        "DINO's ten crops: 2 at 224 px and 8 at 96 px, recoloured, of 500 × 375 photos, batch 16"
+    )
+    return _measure(options, title, "images/s", peers, _off_and_warm("several_crops", **work))
+
+
 def mosaics(options: argparse.Namespace) -> dict[str, Any]:
     peers = {}
     for cache, suffix in ((False, ""), (True, ", cached")):
@@ -68,10 +81,13 @@ def _peer(function: str, **arguments: Any) -> Contender:
 
 
 def _feedline(task: str, root: Path, batch_size: int) -> dict[str, Contender]:
-    work = {"task": task, "root": root, "batch_size": batch_size}
+    return _off_and_warm("planned", task=task, root=root, batch_size=batch_size)
+
+
+def _off_and_warm(feed: str, **work: Any) -> dict[str, Contender]:
     return {
-        OFF: Contender("feeds:planned", work | {"cache": False}),
-        WARM: Contender("feeds:planned", work | {"cache": True}, fills_cache=True),
+        OFF: Contender(f"feeds:{feed}", work | {"cache": False}),
+        WARM: Contender(f"feeds:{feed}", work | {"cache": True}, fills_cache=True),
     }
 
 
@@ -95,6 +111,7 @@ WORKS: dict[str, output.Benchmark] = {
     "imagenet": lambda options: crops(options, "500 × 375 photos", data.imagenet_sized(), 64),
     # A batch of 64 would take a peer longer than a whole turn.
     "large": lambda options: crops(options, "12-megapixel photos", data.twelve_megapixels(), 16),
+    "dino": dino,
     "mosaics": mosaics,
     "masks": lambda options: masks(options, "colour masks", data.real("dubai")),
     "grey-masks": lambda options: masks(options, "grey masks", data.dubai_in_grey()),

@@ -5,7 +5,8 @@ from scipy import stats
 from torchvision.transforms.functional import adjust_hue
 
 from feedline.transforms import recolour
-from tests.transforms.canvas import distance, photo, plain, views
+from feedline.transforms.table import COLOURS
+from tests.transforms.canvas import distance, photo, plain, rendered, views
 
 
 def enhanced(kind):
@@ -63,8 +64,27 @@ def test_hsv_shifts_a_channel_half_the_time():
     assert stats.binomtest(int((shifts == 0).sum()), 300, 0.5).pvalue > 1e-3
 
 
+def test_grayscale_is_pillows():
+    expected = Image.fromarray(photo()).convert("L").convert("RGB")
+    assert distance(rendered(photo(), [{"grayscale": {"p": 1}}]), expected).max() <= 1
+
+
+@pytest.mark.parametrize("settings", [{}, {"threshold": 0}, {"threshold": 200}])
+def test_solarize_is_pillows(settings):
+    expected = ImageOps.solarize(Image.fromarray(photo()), **settings)
+    assert np.array_equal(rendered(photo(), [{"solarize": {"p": 1, **settings}}]), expected)
+
+
+@pytest.mark.parametrize("name", ["grayscale", "solarize"])
+def test_by_default_a_fifth_of_the_samples_are_changed(name):
+    pixels = plain((200, 0, 0), 1, 1)
+    changed = sum((view.render() != pixels).any() for view in views(pixels, [name], count=400))
+    assert stats.binomtest(int(changed), 400, 0.2).pvalue > 1e-3
+
+
 @pytest.mark.parametrize(
-    "name", ["color_jitter", "hsv", "trivial_augment", "random_erase", "mixup", "cutmix"]
+    "name",
+    [*COLOURS, "trivial_augment", "random_erase", "mixup", "cutmix"],
 )
 def test_with_p_0_nothing_changes(name):
     for view in views(photo(), [{name: {"p": 0}}], count=5):

@@ -1,15 +1,18 @@
 """Painting a still picture, from only the scale and region of it that a tile needs."""
 
+from collections.abc import Callable, Sequence
 from functools import partial
 from math import sqrt
 from typing import NamedTuple
 
 import numpy as np
 
-from feedline.geometry.affine import Affine, Size, covered
+from feedline.geometry.affine import Affine, Rect, Size, covered
 from feedline.geometry.resample import footprint, resample
 from feedline.geometry.tile import GREY, Tile
+from feedline.media.header import ImageHeader
 from feedline.media.image import Pixels
+from feedline.media.jpeg import Region
 from feedline.media.picture import Decoded, Picture
 
 #: A JPEG is decoded at a reduced scale only if this many of its pixels remain per output pixel.
@@ -39,14 +42,9 @@ class PictureLayer(NamedTuple):
         ):
             picture.verify()
             return
-        height, width, orientation = picture.header
-        scale = _jpeg_scale(matrix) if picture.reducible else 1
-        if scale > 1 or orientation > 1:
-            to_upright = Affine.scale(scale, scale).then(_upright(orientation, height, width))
-            matrix, window = to_upright.then(matrix), to_upright.inverse().hull(window)
-        region = partial(
-            footprint, matrix, window, (-(-height // scale), -(-width // scale)), target
-        )
+        scale = picture.scale(_jpeg_scale(matrix))
+        matrix, window, decoded = _as_decoded(tile, picture.header, scale)
+        region = partial(footprint, matrix, window, decoded, target)
         pixels = picture.pixels(scale, region)
         if recolours:
             x0, y0, x1, y1 = region()
@@ -57,23 +55,58 @@ class PictureLayer(NamedTuple):
         resample(pixels, matrix, window, out, area)
 
 
+class SharedPicture:
+    """A picture that is decoded once for several canvases.
+
+    That is at the finest scale, and over all the regions, of the tiles that it was told to
+    `expect`. If it is painted before then, it is decoded whole and at full size.
+    """
+
+    def __init__(self, picture: Picture) -> None:
+        self.header = picture.header
+        self._picture, self._scale = picture, 1
+        self._tiles: Sequence[tuple[Tile, Size]] = ()
+        self._pixels: Pixels | None = None
+
+    def expect(self, tiles: Sequence[tuple[Tile, Size]]) -> None:
+        """All that it will be painted in, each with the size of its canvas."""
+        if self._pixels is None:
+            self._tiles = tiles
+            self._scale = self._picture.scale(min(_jpeg_scale(tile.matrix) for tile, _ in tiles))
+
+    def scale(self, coarsest: int) -> int:
+        return self._scale
+
+    def pixels(self, scale: int, region: Callable[[], Region]) -> Pixels:
+        if self._pixels is None:
+            self._pixels = self._picture.pixels(self._scale, self._region)
+            self._tiles = ()  # they refer to this, and a cycle would keep the pixels for long
+        return self._pixels
+
+    def verify(self) -> None:
+        self._picture.verify()
+
+    def _region(self) -> Region:
+        if not self._tiles:
+            return 0, 0, self.header.width, self.header.height
+        regions = (
+            footprint(*_as_decoded(tile, self.header, self._scale), size)
+            for tile, size in self._tiles
+        )
+        x0, y0, x1, y1 = zip(*regions, strict=True)
+        return min(x0), min(y0), max(x1), max(y1)
+
+
+def _as_decoded(tile: Tile, header: ImageHeader, scale: int) -> tuple[Affine, Rect, Size]:
+    """The tile's matrix and window for the picture as stored, at 1/`scale`, and its size then."""
+    (height, width, orientation), matrix, window = header, tile.matrix, tile.window
+    if scale > 1 or orientation > 1:
+        to_upright = Affine.scale(scale, scale).then(Affine.upright(orientation, (height, width)))
+        matrix, window = to_upright.then(matrix), to_upright.inverse().hull(window)
+    return matrix, window, (-(-height // scale), -(-width // scale))
+
+
 def _jpeg_scale(matrix: Affine) -> int:
     a, b, _, d, e, _ = matrix
     zoom = sqrt(max(a * a + d * d, b * b + e * e)) * OVERSAMPLING - 1e-9  # on the finer axis
     return 1 if zoom > 1 / 2 else 2 if zoom > 1 / 4 else 4 if zoom > 1 / 8 else 8
-
-
-def _upright(orientation: int, height: int, width: int) -> Affine:
-    """From a picture as stored, of this size, to the same picture upright."""
-    return Affine(
-        *{
-            1: (1, 0, 0, 0, 1, 0),
-            2: (-1, 0, width, 0, 1, 0),
-            3: (-1, 0, width, 0, -1, height),
-            4: (1, 0, 0, 0, -1, height),
-            5: (0, 1, 0, 1, 0, 0),
-            6: (0, -1, height, 1, 0, 0),
-            7: (0, -1, height, -1, 0, width),
-            8: (0, 1, 0, -1, 0, width),
-        }[orientation]
-    )

@@ -22,8 +22,9 @@ class Picture(Protocol):
     """What a tile is painted from."""
 
     header: ImageHeader
-    #: Whether `pixels` accepts the scales 2, 4 and 8 as well as 1.
-    reducible: bool
+
+    def scale(self, coarsest: int) -> int:
+        """The scale to ask `pixels` for, where `coarsest` (1, 2, 4 or 8) would do."""
 
     def pixels(self, scale: int, region: Callable[[], Region]) -> Pixels:
         """The picture as stored, at 1/`scale`. Only `region()` of it need be filled in."""
@@ -35,11 +36,12 @@ class Picture(Protocol):
 class Decoded:
     """A picture that is in memory already."""
 
-    reducible = False
-
     def __init__(self, pixels: Pixels) -> None:
         self._pixels = pixels
         self.header = ImageHeader(pixels.shape[0], pixels.shape[1], orientation=1)
+
+    def scale(self, coarsest: int) -> int:
+        return 1
 
     def pixels(self, scale: int, region: Callable[[], Region]) -> Pixels:
         return self._pixels
@@ -79,7 +81,9 @@ class ImageFile:
         self._data: bytes | None = None
         self._verified = known = store.verified.get(self._key) if store.verified else None
         self.header, self._is_jpeg = known[:2] if known else self._inspect()
-        self.reducible = self._is_jpeg and not exact
+
+    def scale(self, coarsest: int) -> int:
+        return coarsest if self._is_jpeg and not self.exact else 1
 
     def pixels(self, scale: int, region: Callable[[], Region]) -> Pixels:
         cache = self._store.cache

@@ -12,6 +12,7 @@ from pydantic import Field, PrivateAttr, ValidationError, ValidationInfo, model_
 from feedline.errors import FeedlineError, listing
 from feedline.geometry.affine import Size
 from feedline.geometry.view import Transform
+from feedline.plan.crops import build_crop_transforms, require_crops, unused_keys
 from feedline.plan.messages import at, explain, noting, refuse
 from feedline.plan.overrides import apply_overrides
 from feedline.plan.source import SourceKeys
@@ -35,6 +36,12 @@ class Stage(NamedTuple):
 
     keys: StageKeys  #: with every key filled in
     transforms: tuple[Transform, ...]
+    crops: tuple["CropGroup", ...] = ()
+
+    @property
+    def parts(self) -> list["Stage"]:
+        """In training, what gives the model its pictures: the groups of crops, or else itself."""
+        return [group.stage for group in self.crops] or [self]
 
     def size(self, seed: int, step: int) -> Size:
         size = self.keys.size
@@ -45,6 +52,12 @@ class Stage(NamedTuple):
     def largest_size(self) -> Size:
         size = self.keys.size
         return (size.max, size.max) if isinstance(size, MultiScale) else self.size(0, 0)
+
+
+class CropGroup(NamedTuple):
+    name: str
+    count: int  # type: ignore[assignment]
+    stage: Stage  #: has the group's size and transforms
 
 
 class Resolved(NamedTuple):
@@ -65,7 +78,7 @@ class Plan(TrainingKeys):
     """A typed plan. Make one from keys, as in the file, or with `Plan.load`. It never changes."""
 
     task: str
-    """classify, multilabel, regress, detect, segment, inpaint, views, or "module:Task"."""
+    """A built-in task, such as classify, detect or segment, or "module:Task"."""
     seed: Whole = 0
     """Keys the order of the records, their augmentation and the model's first weights."""
     batch_size: Count = 64
@@ -193,6 +206,13 @@ class Plan(TrainingKeys):
             for key, entries in (lists | {"val_transforms": self.val_transforms}).items():
                 with noting(mistakes):
                     build_transforms(entries or [], recipe, folder, key)
+            for number, stage in enumerate(self.stages):
+                for name, group in (stage.crops or {}).items():
+                    with noting(mistakes):
+                        with at(key := f"stages[{number}].crops"):
+                            require_crops(recipe)
+                        key += f".{name}.transforms"
+                        build_crop_transforms(group.transforms or [], recipe, folder, key)
         return mistakes
 
     def _resolve(self, origin: str, folder: Path) -> Resolved:
@@ -200,7 +220,14 @@ class Plan(TrainingKeys):
         defaults = recipe.defaults(self.model.name if self.model else None)
 
         def ready(keys: StageKeys, key: str) -> Stage:
-            return Stage(keys, build_transforms(keys.transforms or [], recipe, folder, key))
+            groups = []
+            for name, group in (keys.crops or {}).items():
+                own = {"size": group.size, "transforms": group.transforms, "crops": None}
+                built = build_crop_transforms(group.transforms or [], recipe, folder, key)
+                stage = Stage(keys.model_copy(update=own), built)
+                groups.append(CropGroup(name, group.count, stage))
+            built = build_transforms(keys.transforms or [], recipe, folder, key)
+            return Stage(keys, built, tuple(groups))
 
         filled = inherit(
             self.stages,
@@ -210,6 +237,7 @@ class Plan(TrainingKeys):
             batch_size=self.batch_size,
             val_every=self.val_every,
         )
+        refuse(unused_keys(self.stages, filled))
         stages = [ready(keys, f"stages[{number}].transforms") for number, keys in enumerate(filled)]
         size = self.val_size or filled[-1].size
         if isinstance(size, MultiScale):
@@ -228,7 +256,9 @@ class Plan(TrainingKeys):
             name="val", epochs=1, size=size, transforms=transforms, flags={},
             batch_size=filled[-1].batch_size,
         )  # fmt: skip
-        return Resolved(origin, folder, data, stages, ready(validation, "val_transforms"))
+        # A loss that reads the crops is worked out on validation's batches too.
+        with_crops = ready(validation, "val_transforms")._replace(crops=stages[-1].crops)
+        return Resolved(origin, folder, data, stages, with_crops)
 
 
 def _names_only(keys: Mapping[str, Any]) -> dict[str, Any]:
@@ -243,7 +273,7 @@ def _names_only(keys: Mapping[str, Any]) -> dict[str, Any]:
 
     return only(keys, "task", "code", "val_transforms") | {
         "train": only(keys.get("train"), "path", "dataset", "name"),
-        "stages": only(keys.get("stages"), "name", "mix", "transforms", steps=1),
+        "stages": only(keys.get("stages"), "name", "mix", "transforms", "crops", steps=1),
     }
 
 

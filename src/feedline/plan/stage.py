@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, TypeAdapter, model_validator
+from pydantic import BeforeValidator, Field, TypeAdapter, field_validator, model_validator
 
 from feedline.errors import FeedlineError, listing
 from feedline.geometry.affine import Size
@@ -19,6 +19,7 @@ from feedline.transforms.settings import Count, Overlap, Positive, Whole
 
 MAX_SIDE = 16_384
 MAX_BATCH = 10_000_000
+MAX_CROPS = 10_000
 Side = Annotated[Whole, Field(ge=1, le=MAX_SIDE)]
 
 
@@ -77,6 +78,17 @@ AnySize = Annotated[tuple[int, int] | MultiScale, BeforeValidator(_any_size)]
 TransformList = Annotated[list[Any], OneOrMore]
 
 
+class CropKeys(Keys):
+    """A group of crops that each picture gives, every one with its own random draws."""
+
+    count: Annotated[Count, Field(le=MAX_CROPS)] = 1
+    """Crops of each picture."""
+    size: AnySize | None = None
+    """By default the stage's."""
+    transforms: TransformList | None = None
+    """By default the stage's."""
+
+
 class StageKeys(Keys):
     """A stretch of training. What it does not give, it takes from the stage before."""
 
@@ -92,6 +104,8 @@ class StageKeys(Keys):
     """One number, [height, width], or {min, max, step, every} for multi-scale training."""
     transforms: TransformList | None = None
     """Names, or {name: {settings}}, applied in order."""
+    crops: dict[Name, CropKeys] | None = None
+    """Named groups of crops of each picture, which arrive as `batch.crops`. {} ends them."""
     mix: dict[Name, Share] | None = None
     """Each source's share in this stage. Sources that it does not name are left out."""
     flags: Arguments | None = None
@@ -106,6 +120,15 @@ class StageKeys(Keys):
     """In place of the optimizer's. The schedule still scales it."""
     hold_lr: bool = False
     """Keep the learning rate that the stage finds; the schedule spans the other stages."""
+
+    @field_validator("crops", mode="before")
+    @classmethod
+    def _groups_have_names(cls, given: Any) -> Any:
+        if isinstance(given, Mapping) and not isinstance(
+            given.get("count", {}), Mapping | CropKeys
+        ):
+            raise ValueError("each group needs a name, as in {views: {count: 2, size: 224}}")
+        return given
 
     @model_validator(mode="after")
     def _has_a_length(self) -> Self:
@@ -143,6 +166,7 @@ def inherit(
         for key in (
             "size",
             "transforms",
+            "crops",
             "mix",
             "flags",
             "batch_size",
@@ -155,9 +179,22 @@ def inherit(
         name = stage.name or f"stage{number}"
         if any(name == earlier.name for earlier in filled):
             mistakes.append(f'stages[{number}].name: an earlier stage is called "{name}" too.')
-        filled.append(stage.model_copy(update={**values, "name": name}))
+        filled.append(_with_crops_filled(stage.model_copy(update={**values, "name": name})))
     refuse(mistakes)
     return filled
+
+
+def _with_crops_filled(stage: StageKeys) -> StageKeys:
+    """Its own `size` and `transforms` become the first group's, since `images` has those."""
+    if not stage.crops:
+        return stage
+    usual = {"size": stage.size, "transforms": stage.transforms}
+    crops = {
+        name: group.model_copy(update={k: v for k, v in usual.items() if getattr(group, k) is None})
+        for name, group in stage.crops.items()
+    }
+    first = next(iter(crops.values()))
+    return stage.model_copy(update={"crops": crops} | {key: getattr(first, key) for key in usual})
 
 
 def shares_and_length(

@@ -91,7 +91,11 @@ def _transforms_of(task: str) -> Schema:
     """The rule that a plan for `task` names only that task's transforms."""
     one = {"$ref": f"#/$defs/{task}-transform"}
     transforms = {"anyOf": [{"type": ["array", "null"], "items": one}, one]}
-    stage = {"properties": {"transforms": transforms}}
+    group = {"properties": {"transforms": transforms}}
+    crops = (
+        {"additionalProperties": group} if recipe_of(task).takes_crops() else {"maxProperties": 0}
+    )
+    stage = {"properties": {"transforms": transforms, "crops": crops}}
     return {
         "if": {"properties": {"task": {"const": task}}, "required": ["task"]},
         "then": {"properties": {"stages": stage | {"items": stage}, "val_transforms": transforms}},

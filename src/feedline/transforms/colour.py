@@ -9,7 +9,7 @@ from pydantic import Field
 
 from feedline.geometry.view import Tint, View
 from feedline.transforms import recolour
-from feedline.transforms.settings import NonNegative, Probability, uniform
+from feedline.transforms.settings import NonNegative, Probability, Whole, uniform
 
 
 @dataclass(frozen=True)
@@ -64,3 +64,28 @@ class Hsv:
             return view
         shift = partial(recolour.shift_hsv, hue=hue, saturation=saturation, value=value)
         return view.with_effect(Tint(shift))
+
+
+@dataclass(frozen=True)
+class Grayscale:
+    """With probability `p`, put the luma in all three channels."""
+
+    p: Probability = 0.2
+
+    def __call__(self, view: View, rng: Generator) -> View:
+        if rng.random() >= self.p:
+            return view
+        return view.with_effect(Tint(recolour.grayscale))
+
+
+@dataclass(frozen=True)
+class Solarize:
+    """With probability `p`, invert the levels from `threshold` up."""
+
+    threshold: Annotated[Whole, Field(ge=0, le=255)] = 128
+    p: Probability = 0.2
+
+    def __call__(self, view: View, rng: Generator) -> View:
+        if rng.random() >= self.p:
+            return view
+        return view.with_effect(Tint(partial(recolour.solarize, threshold=self.threshold)))

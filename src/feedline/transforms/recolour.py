@@ -32,6 +32,10 @@ def saturation(pixels: Pixels, factor: float) -> None:
     cv2.transform(pixels, factor * np.eye(3, dtype=np.float32) + (1 - factor) * _LUMA, dst=pixels)
 
 
+def grayscale(pixels: Pixels) -> None:
+    cv2.cvtColor(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB, dst=pixels)
+
+
 def shift_hsv(pixels: Pixels, hue: float, saturation: float = 0, value: float = 0) -> None:
     """Add to the hue (a full turn is 180, as in OpenCV), saturation and value (0 to 255)."""
     cv2.cvtColor(pixels, cv2.COLOR_RGB2HSV, dst=pixels)

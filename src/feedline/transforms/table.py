@@ -1,6 +1,7 @@
 """The built-in transforms, by the names that plans give them."""
 
-from feedline.transforms.colour import ColorJitter, Hsv
+from feedline.transforms.blur import Blur
+from feedline.transforms.colour import ColorJitter, Grayscale, Hsv, Solarize
 from feedline.transforms.erase import RandomErase
 from feedline.transforms.mixing import Cutmix, Mixup
 from feedline.transforms.mosaic import Mosaic
@@ -31,7 +32,13 @@ TURNS: dict[str, type] = {
     "rot90": Rot90,
     "affine": RandomAffine,
 }
-COLOURS: dict[str, type] = {"hsv": Hsv, "color_jitter": ColorJitter}
+COLOURS: dict[str, type] = {
+    "hsv": Hsv,
+    "color_jitter": ColorJitter,
+    "grayscale": Grayscale,
+    "blur": Blur,
+    "solarize": Solarize,
+}
 FOR_STILLS: dict[str, type] = {"random_erase": RandomErase, "trivial_augment": TrivialAugment}
 #: Each with the method of `Target` that every kind of label must have for it.
 MIXES: dict[str, tuple[type, str]] = {

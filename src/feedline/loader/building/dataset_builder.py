@@ -111,6 +111,10 @@ def _stage_keys(stages: Sequence[Any] | None) -> list[StageKeys]:
     for number, stage in enumerate(stages if isinstance(stages, list | tuple) else [stages]):
         with noting(mistakes), at(f"stages[{number}]"):
             checked.append(StageKeys.model_validate(stage))
+            if checked[-1].crops:
+                raise FeedlineError(
+                    "`crops` needs a plan, in which a source may be a `dataset` of your own."
+                )
             if checked[-1].size or checked[-1].transforms:
                 raise FeedlineError(
                     "`size` and `transforms` need a plan. With datasets of your own, give one per "

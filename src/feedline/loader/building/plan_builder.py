@@ -5,6 +5,7 @@ import copy
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import count
+from math import prod
 from typing import Any, TypeVar
 
 from numpy.random import Generator
@@ -25,6 +26,7 @@ from feedline.loader.building.pieces import Pieces
 from feedline.loader.building.sample import Draws, new_generator, seed_generator
 from feedline.loader.file_sizes import FileSizes
 from feedline.loader.opening.data import Data
+from feedline.loader.recipes.crops import Group, copy_first_crop, paint_crops, pop_crops
 from feedline.loader.recipes.images import ImageRecipe
 from feedline.loader.recipes.pipeline import Pipeline
 from feedline.loader.recipes.recipe import Sample
@@ -36,7 +38,7 @@ from feedline.order.stream import Draw, TrainingStream, ValidationStream
 from feedline.order.timeline import Span
 from feedline.plan.messages import at
 from feedline.plan.plan import Plan, Stage, resolved
-from feedline.plan.stage import SourceShare
+from feedline.plan.stage import CropKeys, SourceShare, StageKeys
 from feedline.plan.transform_list import name_and_settings
 from feedline.storage.files import confirm_bytes
 from feedline.storage.read_ahead import ReadAhead
@@ -83,10 +85,10 @@ class PlanBatchBuilder(BatchBuilder):
                 self.file_sizes = list(map(FileSizes, self._subsets, passes))
         else:
             self.sources = [SourceShare(subset.name, len(subset)) for subset in self._subsets]
-            length = self.recipe.piece_length(self._stages[0].transforms)
+            pieces = self.recipe.pieces(self._stages[0].transforms)
             with data.storage.in_use():
-                self._pieces = [Pieces(subset, length) for subset in self._subsets]
-            lengths = [len(pieces) for pieces in self._pieces]
+                self._pieces = [Pieces(subset, pieces) for subset in self._subsets]
+            lengths = [len(each) for each in self._pieces]
             batch_size = None if self._keeps_size else done.validation.keys.batch_size
             self.stream = ValidationStream(lengths, batch_size)
 
@@ -98,7 +100,14 @@ class PlanBatchBuilder(BatchBuilder):
         if self.store.cache and isinstance(self.stream, TrainingStream):
             self.store.cache.begin(key_of(number, repr(stage.keys), repr(self.sources)))
         arrays = Arrays(buffer, len(draws))
-        render = partial(self._render, stage, stage.size(self.seed, step), new_generator(), arrays)
+        size = stage.size(self.seed, step)
+        # In validation a record's crops must not depend on the batch that it falls in.
+        sized_at = step if isinstance(self.stream, TrainingStream) else 0
+        groups = [
+            Group.of(name, count, each.size(self.seed, sized_at), each.transforms)
+            for name, count, each in stage.crops
+        ]
+        render = partial(self._render, stage, size, groups, new_generator(), arrays)
         ids, targets, bad, unused = [], [], list[BadRecord](), set[tuple[int, str]]()
         with own_generators(), self._reading(ahead) as reader:
             for position, draw in enumerate(draws):
@@ -113,9 +122,11 @@ class PlanBatchBuilder(BatchBuilder):
                     bad.pop()  # a record is reported and skipped once, by whichever rank
         if not ids:
             return BatchResult(None, bad)
+        kept = arrays.kept()
+        crops = pop_crops(groups, kept)
         batch = self.recipe.collate(
             targets,
-            arrays.kept(),
+            kept,
             stage.transforms,
             len(self.classes),
             ids=ids,
@@ -124,6 +135,8 @@ class PlanBatchBuilder(BatchBuilder):
             stage=stage.keys.name,
             flags=copy.deepcopy(stage.keys.flags),
         )
+        if crops or batch.crops is None:
+            batch.crops = crops
         return BatchResult(batch, bad, sorted(unused))
 
     def id(self, source: int, record: int) -> str:
@@ -165,9 +178,12 @@ class PlanBatchBuilder(BatchBuilder):
         return self.stream.timeline.spans[names.index(stage)]
 
     def batch_bytes(self, world_size: int) -> int:
+        def sample_bytes(stage: Stage) -> int:
+            crops = sum(3 * count * prod(each.largest_size) for _, count, each in stage.crops)
+            return self.recipe.sample_bytes(stage.largest_size, stage.transforms) + crops
+
         return max(
-            -(-span.batch_size // world_size)
-            * self.recipe.sample_bytes(stage.largest_size, stage.transforms)
+            -(-span.batch_size // world_size) * sample_bytes(stage)
             for stage, span in zip(self._stages, self.stream.timeline.spans, strict=True)
         )
 
@@ -184,13 +200,13 @@ class PlanBatchBuilder(BatchBuilder):
 
     def describe_stage(self, stage: int) -> dict[str, Any]:
         keys = self.stages[stage]
+        crops = [  # a list, since the order of the groups decides their random draws
+            {"name": name, "count": group.count, **_size_and_transforms(group)}
+            for name, group in (keys.crops or {}).items()
+        ]
         return {
             "task": resolved(self.plan).data,
-            "size": keys.model_dump(include={"size"})["size"],
-            "transforms": [
-                {name: settings} if settings else name
-                for name, settings in map(name_and_settings, keys.transforms or [])
-            ],
+            **({"crops": crops} if crops else _size_and_transforms(keys)),
             "flags": keys.flags,
         }
 
@@ -261,6 +277,7 @@ class PlanBatchBuilder(BatchBuilder):
         self,
         stage: Stage,
         size: Size,
+        groups: Sequence[Group],
         rng: Generator,
         arrays: Arrays,
         sample: Sample,
@@ -270,15 +287,36 @@ class PlanBatchBuilder(BatchBuilder):
         """Paint the sample into the batch, and give its targets."""
         cache = self.store.cache
         generation = cache and cache.generation
-        seed_generator(rng, key)
-        pipeline = Pipeline(
-            self.recipe, size, len(self.classes), self.store, sample, records.partner
-        )
-        view = pipeline.run(stage.transforms, rng)
-        view = view if self._keeps_size else pipeline.fit(view, rng)
-        self.recipe.render(view, arrays.begin())
+        rows = arrays.begin()
+
+        def pipeline_of(sample: Sample) -> Pipeline:
+            classes = len(self.classes)
+            return Pipeline(self.recipe, size, classes, self.store, sample, records.partner)
+
+        if groups:  # validation's are made as training's are, beside its usual picture
+            seed_generator(rng, key)
+            targets = paint_crops(pipeline_of(sample._replace(training=True)), groups, rng, rows)
+        if groups and sample.training:
+            copy_first_crop(groups[0], rows)
+        else:
+            seed_generator(rng, key)
+            pipeline = pipeline_of(sample)
+            view = pipeline.run(stage.transforms, rng)
+            view = view if self._keeps_size else pipeline.fit(view, rng)
+            self.recipe.render(view, rows)
+            targets = view.targets
         if cache and cache.generation != generation:  # what was read may have been replaced
             again = records.own()
             assert again is not None
-            return self._render(stage, size, rng, arrays, again, records, key)
-        return view.targets
+            return self._render(stage, size, groups, rng, arrays, again, records, key)
+        return targets
+
+
+def _size_and_transforms(keys: StageKeys | CropKeys) -> dict[str, Any]:
+    return {
+        "size": keys.model_dump(include={"size"})["size"],
+        "transforms": [
+            {name: settings} if settings else name
+            for name, settings in map(name_and_settings, keys.transforms or [])
+        ],
+    }

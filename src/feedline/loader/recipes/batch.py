@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import torch
@@ -20,6 +20,8 @@ class Batch:
     epoch: int
     stage: str
     flags: dict[str, Any]
+    #: uint8 [B, count, 3, H, W] for each group of the stage's `crops`.
+    crops: dict[str, torch.Tensor] = field(default_factory=dict)
 
     def to(self, device: torch.device | str, non_blocking: bool = False) -> Self:
         return map_tensors(self, lambda tensor: tensor.to(device, non_blocking=non_blocking))
@@ -82,8 +84,11 @@ def sample_count(batch: Any) -> int:
 def take(batch: Any, samples: slice) -> Any:
     """Some of the samples of any batch."""
     if isinstance(batch, Batch):
-        names = (field.name for field in fields(batch) if field.name != "flags")
-        return replace(batch, **{name: _take(getattr(batch, name), samples) for name in names})
+        part = copy.copy(batch)  # of what it stores, since reading a field may unpack it
+        for name, value in _members(batch):
+            if name != "flags":
+                setattr(part, name, _take(value, samples))
+        return part
     if not samples.start and samples.stop >= sample_count(batch):
         return batch
     if len(lengths := dict.fromkeys(_lengths(batch))) > 1:

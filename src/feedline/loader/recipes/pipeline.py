@@ -34,11 +34,18 @@ class Pipeline:
             choose, *transforms = transforms
             piece = None if sample.training else sample.piece
             sample = sample._replace(choice=choose(sample.record, piece, rng))
+            self._done.append(choose)  # a partner's frames are chosen too
         view = self._recipe.view(sample, self._store, self)
         for transform in transforms:
             view = transform(view, rng)
             self._done.append(transform)
         return view
+
+    def at_size(self, size: Size) -> "Pipeline":
+        """The context of the same record's crops of another `size`."""
+        return Pipeline(
+            self._recipe, size, self._classes, self._store, self._sample, self._partners
+        )
 
     def fit(self, view: View, rng: Generator) -> View:
         return view if view.size == self.size else self._recipe.fit(view, rng)

@@ -1,7 +1,7 @@
 """What the loader, and whatever draws its batches, need to know about a task."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 from numpy.random import Generator
@@ -15,6 +15,8 @@ from feedline.loader.recipes.batch import Batch
 from feedline.media.picture import MediaStore
 from feedline.sources.source import Kind
 from feedline.sources.subset import SourceSubset
+from feedline.sources.user_dataset import UserDataset
+from feedline.targets.pixels import PixelTarget
 from feedline.targets.target import Target
 
 
@@ -48,6 +50,7 @@ class Recipe(ABC):
 
     kind: ClassVar[Kind | None] = None  #: of the layouts it reads; None for datasets alone
     targets: ClassVar[Sequence[type[Target]]] = ()  #: the kinds of label that a dataset must give
+    dataset: ClassVar[type[UserDataset]] = UserDataset  #: reads the items of a plan's `dataset`
     transforms: ClassVar[Mapping[str, type]]  #: those that a plan may name
     refusals: ClassVar[Mapping[str, str]] = {}  #: why it may not name some others
     #: The transform that chooses a record's frames. It runs first, listed or not, and validation
@@ -56,6 +59,8 @@ class Recipe(ABC):
     fit: ClassVar[Transform]  #: ends a list of transforms that has not reached the stage's size
     #: Above the report's worst mistakes.
     mistakes_note: ClassVar[str] = ""
+    #: What the log should say about the data, from a recipe that is `for_sources`.
+    remarks: Sequence[str] = ()
 
     @abstractmethod
     def defaults(self, model: str | None) -> Defaults: ...
@@ -64,9 +69,17 @@ class Recipe(ABC):
         """The recipe for this data. A batch's fields must not depend on which records it drew."""
         return self
 
-    def piece_length(self, transforms: Sequence[Transform]) -> int | None:
-        """Validation serves a record in pieces of so many of its `len`, or else whole."""
-        return None
+    def takes_crops(self) -> bool:
+        """Whether its records are single pictures whose labels hold for any crop of them."""
+        moving = (
+            issubclass(kind, PixelTarget) or kind.then is not Target.then for kind in self.targets
+        )
+        is_taken = any("crops" in kind.names() for kind in self.targets)
+        return self.chooser is None and not any(moving) and not is_taken
+
+    def pieces(self, transforms: Sequence[Transform]) -> int | Callable[[Any], int]:
+        """How many samples validation makes of each record, or a function of the record."""
+        return 1
 
     def windows(self, settings: dict[str, Any], trained: Sequence[Transform]) -> Any:
         """The entry that ends validation's transforms, for a plan's `val_window`."""

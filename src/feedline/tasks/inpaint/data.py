@@ -1,27 +1,25 @@
 """The data side of video inpainting."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Sized
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-import numpy as np
 import torch
 from numpy.typing import NDArray
 from PIL import Image
 
 from feedline.geometry.affine import Size
-from feedline.geometry.tile import IMAGES, Tile
+from feedline.geometry.tile import IMAGES
 from feedline.geometry.view import Targets, Transform, View
-from feedline.geometry.warping import reading_size, warp_frame
 from feedline.loader.recipes.batch import Batch
 from feedline.loader.recipes.recipe import Defaults, Recipe, Rows, Sample
-from feedline.loader.recipes.sequences import SequenceRecipe, blank_row, require_files
+from feedline.loader.recipes.sequences import SequenceRecipe, blank_row, require_files, video_frames
 from feedline.media.cache import PixelCache
 from feedline.plan.transform_list import name_and_settings
 from feedline.sources.layouts.videos.layout import Videos
 from feedline.sources.subset import SourceSubset
-from feedline.targets.frames import FLOW, HOLES, PICTURES, FrameLayer
+from feedline.targets.frames import FLOW, HOLES, FrameLayer
 from feedline.tasks.inpaint.holes import Holes
 from feedline.transforms.clip import Clip
 from feedline.transforms.spatial import Resize
@@ -69,8 +67,8 @@ class InpaintRecipe(SequenceRecipe):
         require_files(subsets, Videos, "videos")
         return InpaintRecipe(any(subset.source[0].has_flow for subset in subsets))
 
-    def piece_length(self, transforms: Sequence[Any]) -> int:
-        return transforms[0].frames
+    def pieces(self, transforms: Sequence[Any]) -> Callable[[Sized], int]:
+        return lambda video: -(-len(video) // transforms[0].frames)
 
     def for_prediction(self, transforms: list[Any], options: Mapping[str, Any]) -> list[Any]:
         if "masks" in options:
@@ -80,14 +78,7 @@ class InpaintRecipe(SequenceRecipe):
 
     def layers(self, sample: Sample, cache: PixelCache | None) -> dict[str, FrameLayer]:
         video, frames = sample.record, sample.choice.frames
-
-        def paint(tile: Tile, out: NDArray[np.uint8]) -> None:
-            size = reading_size(tile.size, tile.size, tile.matrix, out.shape[1:3])
-            read = video.read if sample.training else video.read_exactly
-            for pixels, place in zip(read(frames, size, cache), out, strict=True):
-                warp_frame(pixels, tile.size, tile.matrix, place)
-
-        layers = {IMAGES: PICTURES._replace(frames=frames, read=paint)}
+        layers = {IMAGES: video_frames(sample, cache)}
         if video.has_masks:
             layers["masks"] = HOLES.holding(video.masks(frames, cache))
         for name in FLOWS if video.has_flow else ():
@@ -128,7 +119,9 @@ class InpaintRecipe(SequenceRecipe):
     def sample_bytes(self, size: Size, transforms: Sequence[Any]) -> int:
         return transforms[0].frames * size[0] * size[1] * (4 + 16 * self.flow)
 
-    def draw_strip(self, batch: Any, at: int, longest: int) -> tuple[Image.Image, str]:
+    def draw_strip(
+        self, batch: Any, at: int, longest: int, classes: Sequence[str] = ()
+    ) -> tuple[Image.Image, str]:
         from feedline.tasks.inpaint.pictures import clip_strip
 
         caption = f"{batch.images.shape[1]} frames, {batch.masks[at].float().mean():.0%} in holes"

@@ -3,6 +3,7 @@
 import logging
 from collections import deque
 from concurrent.futures import ThreadPoolExecutor
+from itertools import filterfalse
 from multiprocessing.util import Finalize
 from typing import Any
 
@@ -10,6 +11,7 @@ import torch
 
 from feedline.errors import FeedlineError
 from feedline.loader.recipes.batch import map_tensors
+from feedline.loader.workers.bundle import Bundle, is_small
 from feedline.system.memory import SharedBlock
 from feedline.system.ranks import local_rank
 
@@ -66,15 +68,42 @@ class Transfer:
             self._unpin = Finalize(self, _unpin, (self._stream, address, block))
 
     def __call__(self, batch: Any) -> Any:
+        """Its small tensors go in one copy. A batch that is on the device is left as it is."""
+        away = [] if self.device.type == "cpu" else self._away(batch)
+        if not away:
+            return batch
+        small = list(filter(is_small, away))
+        bundle = Bundle(small, pinned=self._stream is not None) if small[1:] else None
+        sent = [bundle.buffer, *filterfalse(is_small, away)] if bundle else away
+        arrived = self._send(sent)
+        moved = dict(zip(map(id, sent), arrived, strict=True))
+        if bundle:
+            moved |= bundle.unpack(arrived[0])
+        return map_tensors(batch, lambda tensor: moved.get(id(tensor), tensor))
+
+    def close(self) -> None:
+        if self._unpin:
+            self._unpin()
+        self._copying.clear()
+        self._pinned = self._unpin = None
+
+    def _away(self, batch: Any) -> list[torch.Tensor]:
+        """Its tensors that are not on the device, each once."""
+        found: dict[int, torch.Tensor] = {}
+        map_tensors(batch, lambda tensor: found.setdefault(id(tensor), tensor))
+        own = self.device.type, self.device.index or 0
+        return [t for t in found.values() if (t.device.type, t.device.index or 0) != own]
+
+    def _send(self, tensors: list[torch.Tensor]) -> list[torch.Tensor]:
         if self._stream is None:
-            return batch if self.device.type == "cpu" else map_tensors(batch, self._move)
+            return [tensor.to(self.device) for tensor in tensors]
         consumer = torch.cuda.current_stream(self.device)
 
         def copy(tensor: torch.Tensor) -> torch.Tensor:
             if not (tensor.is_cpu and tensor.layout == torch.strided):
                 # Sparse tensors have no `record_stream`, and a GPU's may still be in the making.
                 with torch.cuda.stream(consumer):
-                    return self._move(tensor)
+                    return tensor.to(self.device)
             if 0 in tensor.stride():  # `pin_memory` refuses an expanded tensor
                 tensor = tensor.contiguous()
             pinned = tensor if tensor.is_pinned() else tensor.pin_memory()
@@ -83,25 +112,16 @@ class Transfer:
             return moved
 
         with torch.cuda.stream(self._stream):
-            moved = map_tensors(batch, copy)
+            moved = list(map(copy, tensors))
         done = self._stream.record_event()
         consumer.wait_event(done)
-        # The host batch keeps its slot until the copy has read it.
-        self._copying.append((done, batch))
+        # The host's tensors keep their slot until the copy has read it.
+        self._copying.append((done, tensors))
         if len(self._copying) > 2:
             self._copying[0][0].synchronize()
         while self._copying and self._copying[0][0].query():
             self._copying.popleft()
         return moved
-
-    def close(self) -> None:
-        if self._unpin:
-            self._unpin()
-        self._copying.clear()
-        self._pinned = self._unpin = None
-
-    def _move(self, tensor: torch.Tensor) -> torch.Tensor:
-        return tensor.to(self.device)
 
 
 def _register(device: torch.device, address: int, size: int) -> int:

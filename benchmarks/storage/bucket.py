@@ -98,11 +98,11 @@ def second_job(options: argparse.Namespace) -> dict[str, Any]:
 def resuming(options: argparse.Namespace) -> dict[str, Any]:
     source = {"path": uploaded(folder := _shards(options))}
     cache, (_, proxy) = setting.new_cache(), setting.s3()
-    with ExitStack() as stack:  # which makes the index
+    with ExitStack() as stack:  # the index is made first; the local shards have the same ids
         runner = start(stack, FEEDLINE_CACHE_DIR=cache)
-        steps = runner(
-            "ours:ids", source=source, step=STEP, steps=formats.count(options.copies) // BATCH
-        )
+        runner("ours:opening", source=source)
+        count = formats.count(options.copies) // BATCH
+        steps = runner("ours:ids", source={"path": folder}, step=STEP, steps=count)
     ahead = {id_: at for at, ids in reversed(list(enumerate(steps))) for id_ in ids}
     ids = {}
     for shard in folder.iterdir():

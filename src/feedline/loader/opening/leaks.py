@@ -11,7 +11,7 @@ from feedline.sources.layouts.shards.leaks import leaked_records
 from feedline.sources.subset import SourceSubset
 from feedline.storage import tree
 from feedline.storage.concurrency import concurrently
-from feedline.storage.files import file_size, read_part
+from feedline.storage.files import file_size, read_bytes, read_part
 from feedline.storage.urls import can_list
 from feedline.system.waiting import naming
 
@@ -85,8 +85,10 @@ def _digest(file: str) -> tuple[str, bytes] | None:
     try:
         if tree.is_folder(file):  # a video's frames
             return None
+        if (file_size(file) or 0) < _ENDS:  # read whole, it comes from the disk cache next time
+            return _name(file), hashlib.blake2b(read_bytes(file)).digest()
         start = read_part(file, 0, _ENDS)
-        end = read_part(file, -_ENDS, _ENDS) if len(start) == _ENDS else b""
+        end = read_part(file, -_ENDS, _ENDS)
     except FeedlineError:
         return None
     return _name(file), hashlib.blake2b(start + end).digest()

@@ -86,6 +86,8 @@ def choose(
         ]
     elif kind == "images" and (found := _of_pictures(path, layouts, options)):
         return found
+    if kind is None and path.is_dir():  # videos without labels are often kept in folders too
+        layouts = [each for each in layouts if each.kind != "video_labels"]
     if keys := options.keys() & _TELLING_KEYS:
         taking = [each for each in layouts if keys <= set(each.options)]
         if found := _by_labels(path, taking, kind, options):

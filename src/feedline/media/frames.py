@@ -91,6 +91,24 @@ class ImageFrames(Frames):
         return [cached(cache, file, salt, decode) for file in self.files_of(indices)]
 
 
+class ArrayFrames(Frames):
+    """Frames that are in memory already, as [T, H, W, 3]."""
+
+    def __init__(self, frames: NDArray[np.uint8]) -> None:
+        self._frames = frames
+
+    def __len__(self) -> int:
+        return len(self._frames)
+
+    @property
+    def size(self) -> Size:
+        return self._frames.shape[1], self._frames.shape[2]
+
+    def read(self, indices: Indices, size: Size, cache: PixelCache | None = None) -> list[Pixels]:
+        frames = [self._frames[at] for at in checked(indices, len(self))]
+        return frames if tuple(size) == self.size else [resized(each, size) for each in frames]
+
+
 def checked(indices: Indices, length: int) -> list[int]:
     """Plain frame numbers, with negative ones counted from the end."""
     frames = range(length)

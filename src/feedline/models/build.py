@@ -13,7 +13,7 @@ from feedline.models.file import Card, read_model
 from feedline.models.heads import with_rows_by_name
 from feedline.models.provider import Provider, Request
 from feedline.models.timm_models import PRETRAINED_ARGS
-from feedline.models.weights import read_state_dict, start_from
+from feedline.models.weights import read_state_dict, start_from, unwrapped
 from feedline.plan.tasks import TASKS, data_name, task_class
 from feedline.plan.training import ModelKeys
 from feedline.system.usercode import is_reference, require_callable, resolve
@@ -69,14 +69,15 @@ def build_model(
             name, classes, args, sizes, began, fetch, bool(keys.weights), names, folder
         )
         model, args, implied = provider.build(request)
-        model.to(memory_format=torch.channels_last)
+        if all(each.ndim < 5 for each in model.parameters()):  # which it is not defined for
+            model.to(memory_format=torch.channels_last)
         load = provider.load
     task_class(task, folder).prepare_model(model, classes)
     if keys.weights and weights is None and load:
         load(model, keys.weights)
     elif keys.weights:
         if weights and card:
-            weights = with_rows_by_name(model, weights, card.classes, names)
+            weights = with_rows_by_name(model, unwrapped(model, weights), card.classes, names)
         start_from(model, weights or read_state_dict(keys.weights), keys.weights)
     vars(model).update({_ORIGIN: (name, args), _IMPLIED: implied})
     return Built(model, name, args | implied)

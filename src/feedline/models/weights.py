@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from feedline.errors import FeedlineError, listing
+from feedline.models.heads import head_of
 
 log = logging.getLogger("feedline")
 
@@ -42,15 +43,19 @@ def read_state_dict(file: Path) -> Mapping[str, Tensor]:
     return saved[key] if key else saved
 
 
-def start_from(model: nn.Module, weights: Mapping[str, Tensor], file: Path) -> None:
-    """Load everything but a head that the file lacks, or has for another number of classes."""
-    own = model.state_dict()
+def unwrapped(model: nn.Module, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """`weights` under the model's names, whatever was around either."""
+    own = model.state_dict().keys()
     for wrapper in ("_orig_mod.", "module.", "_orig_mod."):  # of torch.compile and DDP, either way
-        if not own.keys() & weights.keys():
+        if not own & weights.keys():
             weights = {str(name).removeprefix(wrapper): value for name, value in weights.items()}
     within = {f"net.{name}": value for name, value in weights.items()}  # a library's adapter
-    if own.keys() & within.keys() and not own.keys() & weights.keys():
-        weights = within
+    return within if own & within.keys() and not own & weights.keys() else dict(weights)
+
+
+def start_from(model: nn.Module, weights: Mapping[str, Tensor], file: Path) -> None:
+    """Load everything but a head that the file lacks, or has for another number of classes."""
+    own, weights = model.state_dict(), unwrapped(model, weights)
     # Older files have no counters, and a task's own buffers are in that task's files alone.
     optional = (n for n in own if n.endswith("num_batches_tracked") or n.startswith(_TASKS_OWN))
     weights = {name: own[name] for name in optional} | {
@@ -66,7 +71,8 @@ def start_from(model: nn.Module, weights: Mapping[str, Tensor], file: Path) -> N
     if extra := [name for name in weights if name not in own]:
         raise FeedlineError(f"{file} is for another model: it also has {listing(extra, 3)}.")
     resized = [name for name in own if own[name].shape != weights[name].shape]
-    if others := [name for name in resized if own[name].shape[1:] != weights[name].shape[1:]]:
+    rigid = [name for name in resized if name not in head_of(model).others]
+    if others := [name for name in rigid if own[name].shape[1:] != weights[name].shape[1:]]:
         raise FeedlineError(f"{file} is for another model: {listing(others, 3)} differ in shape.")
     model.load_state_dict({name: own[name] if name in resized else weights[name] for name in own})
     if absent:

@@ -71,8 +71,8 @@ def evaluate_model(
         model.to(group.device)
         figures = evaluate(model, rows if csv else task, loader, group, keys, fetcher).figures
     if csv:
-        by_id = {id_: row for share in group.gather(rows.by_id) for id_, row in share.items()}
-        group.on_first(lambda: _write_rows(csv, builder.data, by_id))
+        shares = group.gather(rows.by_id)
+        group.on_first(lambda: _write_rows(csv, builder, task, shares))
     return figures
 
 
@@ -133,19 +133,28 @@ class _WithRows(Task):
 
     def __init__(self, task: Task) -> None:
         self._task = task
-        self.by_id: dict[str, Row] = {}
+        self.by_id: dict[str, list[Row]] = {}  #: a video has one for each clip
 
     def observe(self, model: nn.Module, batch: Any) -> Any:
-        self.by_id.update(zip(batch.ids, self._task.table_rows(model, batch, True), strict=True))
+        for id_, row in zip(batch.ids, self._task.table_rows(model, batch, True), strict=True):
+            self.by_id.setdefault(id_, []).append(row)
         return self._task.observe(model, batch)
 
     def summarise(self, observations: Sequence[Any]) -> Summary:
         return self._task.summarise(observations)
 
 
-def _write_rows(file: Path, data: Data, by_id: dict[str, Row]) -> None:
+def _write_rows(
+    file: Path, builder: PlanBatchBuilder, task: Task, shares: Sequence[dict[str, list[Row]]]
+) -> None:
+    """`shares` are the ranks'. A record that lacks any of its rows was bad."""
+    pieces = builder.recipe.pieces(resolved(builder.plan).validation.transforms)
     with writing_table(file, ("id", "file")) as add:
-        for subset in data.val:
+        for subset in builder.data.val:
             for index in range(len(subset)):
                 id_ = subset.id(index)
-                add({"id": id_, "file": subset.file(index)} | by_id.get(id_, {}))
+                row: Row = {"id": id_, "file": subset.file(index)}
+                rows = [each for share in shares for each in share.get(id_, ())]
+                if len(rows) >= (1 if callable(pieces) else pieces):
+                    row |= rows[0] if pieces == 1 else task.join_rows(rows)
+                add(row)

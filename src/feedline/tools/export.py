@@ -49,7 +49,10 @@ def export_onnx(model: SavedModel, out: Path, threshold: float | None = None) ->
     metadata |= {"ranges": card.ranges} if card.ranges else {}
     for key, value in (metadata | {"preprocessing": card.transforms}).items():
         graph.metadata_props.add(key=key, value=json.dumps(value))
-    graph.doc_string = "`images` is uint8 [batch, 3, height, width], RGB. The metadata is JSON."
+    frames = "" if isinstance(model.recipe, ImageRecipe) else "frames, "
+    graph.doc_string = (
+        f"`images` is uint8 [batch, {frames}3, height, width], RGB. The metadata is JSON."
+    )
     with replacing(out) as stream:
         stream.write(graph.SerializeToString())
     lines = [f"  takes {_described(each)}" for each in graph.graph.input]

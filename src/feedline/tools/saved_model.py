@@ -49,7 +49,7 @@ class SavedModel(NamedTuple):
 
     def task(self, threshold: float | None = None) -> Task:
         task = new_task(str(self.card.task), self.code)
-        task.classes = self.card.classes
+        task.classes, task.val_transforms = self.card.classes, self.card.transforms
         if threshold is not None:
             if not hasattr(task, "threshold"):
                 raise FeedlineError(

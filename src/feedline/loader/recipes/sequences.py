@@ -12,8 +12,9 @@ from PIL import Image
 
 from feedline.errors import FeedlineError
 from feedline.geometry.affine import Size
-from feedline.geometry.tile import IMAGES
+from feedline.geometry.tile import IMAGES, Tile
 from feedline.geometry.view import Context, Targets, View
+from feedline.geometry.warping import reading_size, warp_frame
 from feedline.loader.recipes.recipe import Recipe, Rows, Sample
 from feedline.media.cache import PixelCache
 from feedline.media.picture import MediaStore
@@ -43,6 +44,7 @@ class FramesRecord:
     depth: NDArray[np.float32] | None = None  #: [T, H, W]
     intrinsics: NDArray[np.float32] | None = None  #: [T, 4]
     c2w: NDArray[np.float32] | None = None  #: [T, 4, 4]
+    label: int | None = None  #: of a video that has a class
 
 
 class SequenceRecipe(Recipe):
@@ -51,8 +53,16 @@ class SequenceRecipe(Recipe):
         """Those of the chosen frames."""
 
     @abstractmethod
-    def draw_strip(self, batch: Any, at: int, longest: int) -> tuple[Image.Image, str]:
+    def draw_strip(
+        self, batch: Any, at: int, longest: int, classes: Sequence[str] = ()
+    ) -> tuple[Image.Image, str]:
         """A sample, with no frame longer than `longest` pixels, and its caption."""
+
+    def draw_record(
+        self, record: Any, prediction: Mapping[str, Any], classes: Sequence[str]
+    ) -> Image.Image | None:
+        """A whole video with what was predicted of it, for `predict --out`."""
+        return None
 
     def targets_of(self, sample: Sample) -> Targets:
         return {}
@@ -91,6 +101,19 @@ class SequenceRecipe(Recipe):
         }
         size = arrays["frames"].shape[1:3]
         return _view(size, layers, old.record, old.choice, targets, before.context)
+
+
+def video_frames(sample: Sample, cache: PixelCache | None) -> FrameLayer:
+    """The chosen frames of a video, which are decoded at no more than the size that is needed."""
+    video, frames = sample.record, sample.choice.frames
+
+    def paint(tile: Tile, out: NDArray[np.uint8]) -> None:
+        size = reading_size(tile.size, tile.size, tile.matrix, out.shape[1:3])
+        read = video.read if sample.training else video.read_exactly
+        for pixels, place in zip(read(frames, size, cache), out, strict=True):
+            warp_frame(pixels, tile.size, tile.matrix, place)
+
+    return PICTURES._replace(frames=frames, read=paint)
 
 
 def blank_row(name: str, kind: FrameLayer, frames: NDArray[Any], rows: Rows) -> NDArray[Any]:

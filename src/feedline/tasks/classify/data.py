@@ -32,14 +32,7 @@ class ClassifyRecipe(ImageRecipe):
         return Defaults((224, 224), ["random_resized_crop", "flip"], ["center_crop"])
 
     def draw_sample(self, picture: Image.Image, batch: Any, at: int, classes: Sequence[str]) -> str:
-        if batch.targets.ndim == 1:
-            return classes[batch.labels[at]]
-        shares = sorted(zip(batch.targets[at].tolist(), classes, strict=True), reverse=True)
-        return " + ".join(
-            name if share > 0.995 else f"{share:.0%} {name}"
-            for share, name in shares
-            if share >= 0.005
-        )
+        return shares_caption(batch, at, classes)
 
     def draw_prediction(
         self, picture: Image.Image, prediction: Mapping[str, Any], classes: Sequence[str]
@@ -51,5 +44,18 @@ class ClassifyRecipe(ImageRecipe):
     def draw_mistake(
         self, sample: Sample, mistake: Mapping[str, Any], classes: Sequence[str], longest: int
     ) -> tuple[None, str]:
-        sureness = mistake["confidence"] or 0
-        return None, f"{mistake['label']}, taken for {mistake['guess']} ({sureness:.0%})"
+        return None, mistake_caption(mistake)
+
+
+def shares_caption(batch: ClassifyBatch, at: int, classes: Sequence[str]) -> str:
+    """A sample's class, or after mixing its classes with their shares."""
+    if batch.targets.ndim == 1:
+        return classes[batch.labels[at]]
+    shares = sorted(zip(batch.targets[at].tolist(), classes, strict=True), reverse=True)
+    return " + ".join(
+        name if share > 0.995 else f"{share:.0%} {name}" for share, name in shares if share >= 0.005
+    )
+
+
+def mistake_caption(mistake: Mapping[str, Any]) -> str:
+    return f"{mistake['label']}, taken for {mistake['guess']} ({mistake['confidence'] or 0:.0%})"

@@ -38,13 +38,7 @@ class Classify(WholePictureTask):
             self._loss_keys = CrossEntropy.model_validate(loss)
 
     def predict(self, model: nn.Module, batch: Any) -> list[dict[str, Any]]:
-        scores = model(self.inputs(model, batch.images)).float().softmax(1)
-        best = scores.topk(min(5, scores.shape[1]))
-        tops = [
-            {self.classes[label]: score for label, score in zip(labels, row, strict=True)}
-            for labels, row in zip(best.indices.tolist(), best.values.tolist(), strict=True)
-        ]
-        return [{"label": next(iter(top)), "score": max(top.values()), "top": top} for top in tops]
+        return self._predictions(model(self.inputs(model, batch.images)).float().softmax(1))
 
     def table_rows(self, model: nn.Module, batch: Any, truth: bool) -> list[dict[str, Any]]:
         scores = self._outputs(model, batch).softmax(1)
@@ -67,6 +61,14 @@ class Classify(WholePictureTask):
 
         demo.write(folder)
         return demo.PLAN
+
+    def _predictions(self, scores: Tensor) -> list[dict[str, Any]]:
+        best = scores.topk(min(5, scores.shape[1]))
+        tops = [
+            {self.classes[label]: score for label, score in zip(labels, row, strict=True)}
+            for labels, row in zip(best.indices.tolist(), best.values.tolist(), strict=True)
+        ]
+        return [{"label": next(iter(top)), "score": max(top.values()), "top": top} for top in tops]
 
     def _look(self, model: nn.Module, batch: Any) -> tuple[Sums, Any]:
         logits = model(self.inputs(model, batch.images))

@@ -1,6 +1,6 @@
 """What the tasks share whose models give one row of numbers for a picture."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -66,12 +66,16 @@ class WholePictureTask(ScoredTask):
     def _by_class(self, scores: Tensor) -> list[dict[str, float]]:
         return [dict(zip(self.classes, row, strict=True)) for row in scores.tolist()]
 
-    def _table(self, scores: Tensor, **columns: Sequence[Any] | None) -> list[dict[str, Any]]:
+    def _score_columns(self, others: Iterable[str]) -> list[str]:
         """A class that is named like another column is written as `score/NAME`."""
-        taken, names = {*_OWN_COLUMNS, *columns}, list(self.classes)
+        taken, names = {*_OWN_COLUMNS, *others}, list(self.classes)
         for at in range(len(names)):
             while names[at] in taken or names.count(names[at]) > 1:
                 names[at] = f"score/{names[at]}"
+        return names
+
+    def _table(self, scores: Tensor, **columns: Sequence[Any] | None) -> list[dict[str, Any]]:
+        names = self._score_columns(columns)
         given = {name: column for name, column in columns.items() if column is not None}
         return [
             {name: column[at] for name, column in given.items()}

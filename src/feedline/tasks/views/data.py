@@ -159,7 +159,9 @@ class ViewsRecipe(SequenceRecipe):
     def sample_bytes(self, size: Size, transforms: Sequence[Any]) -> int:
         return transforms[0].frames * (size[0] * size[1] * (3 + 4 * self.depth) + 80)
 
-    def draw_strip(self, batch: Any, at: int, longest: int) -> tuple[Image.Image, str]:
+    def draw_strip(
+        self, batch: Any, at: int, longest: int, classes: Sequence[str] = ()
+    ) -> tuple[Image.Image, str]:
         from feedline.tasks.views.pictures import views_strip
 
         caption = f"{batch.images.shape[1]} views: {batch.inputs} given, the rest to be predicted"

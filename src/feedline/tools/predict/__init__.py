@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Generator, Sequence
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +17,7 @@ from feedline.tools.predict.inputs import expand, located
 from feedline.tools.predict.result import Result
 from feedline.tools.predict.sequences import predict_sequences
 from feedline.tools.predict.stills import Stills, predict_stills
+from feedline.tools.predict.whole_videos import expand_videos, predict_videos
 from feedline.tools.saved_model import SavedModel, one_range, open_model
 from feedline.tools.table import require_table, writing_table
 
@@ -40,18 +40,19 @@ class Model:
         disk_cache: str | int | None = None,
         **options: Any,
     ) -> list[dict[str, Any]]:
-        """A dict for each picture, clip or scene. That of a bad file has an `error`.
+        """A dict for each picture, video, clip or scene. That of a bad file has an `error`.
 
         Args:
             inputs: The path or URL of a file, folder, archive, table or shards; a Pillow image or
-                uint8 RGB [H, W, 3]; or several of those.
+                uint8 RGB [H, W, 3], or a video to classify as [T, H, W, 3]; or several of those.
             threshold: The lowest score of a box (0.25), or of one of several labels (0.5).
             workers: Processes that decode.
             disk_cache: As the loader's.
             options: A source's keys: `range`, a table's `images` and `columns`, or for videos and
                 scenes others, such as `masks`.
         """
-        one = isinstance(inputs, str | os.PathLike) or getattr(inputs, "ndim", 4) < 4
+        axes = 4 if _takes_whole_videos(self._saved) else 3
+        one = isinstance(inputs, str | os.PathLike) or getattr(inputs, "ndim", axes + 1) <= axes
         several = [inputs] if one or not hasattr(inputs, "__iter__") else list(inputs)
         with opening(parse_bytes(disk_cache, "disk_cache")):
             found = results(self._saved, several, threshold, workers, options)
@@ -87,25 +88,33 @@ def results(
     inputs = [located(x) if isinstance(x, str | os.PathLike) else x for x in inputs]
     options = {key: value for key, value in options.items() if value is not None}
     task, has_stills = model.task(threshold), isinstance(model.recipe, ImageRecipe)
-    if csv and not has_stills:
-        raise FeedlineError(f"--csv is for single pictures, which {model.data} does not take.")
-    if csv:
-        require_table(task, csv, inputs)
-    if not has_stills:
+    if not (has_stills or _takes_whole_videos(model)):
+        if csv:
+            raise FeedlineError(f"--csv is for single pictures, which {model.data} does not take.")
         yield from predict_sequences(model, task, inputs, workers, options)
         return
-    if others := options.keys() - {"images", "columns", "range"}:
+    if csv:
+        require_table(task, csv, [each for each in inputs if isinstance(each, Path)])
+    if others := options.keys() - {"images", "columns", *["range"] * has_stills}:
         raise FeedlineError(f"`{listing(others)}` does not apply to a model for {model.data}.")
-    range_ = one_range(model.card.ranges, options.pop("range", None))
-    expanded = (expand(given, at, range_, options) for at, given in enumerate(inputs))
-    stills = Stills(list(chain.from_iterable(expanded)), range_)
+    if has_stills:
+        range_ = one_range(model.card.ranges, options.pop("range", None))
+        listed = [x for at, given in enumerate(inputs) for x in expand(given, at, range_, options)]
+        found = predict_stills(model, task, Stills(listed, range_), workers, rows=bool(csv))
+    else:
+        listed = [x for at, given in enumerate(inputs) for x in expand_videos(given, at, options)]
+        found = predict_videos(model, task, listed, workers, rows=bool(csv))
     if not csv:
-        yield from predict_stills(model, task, stills, workers, rows=False)
+        yield from found
         return
-    has_frames = any(each.frames for each in stills.inputs)
+    has_frames = any(each.frames for each in listed)
     with writing_table(csv, ["file", "frame"] if has_frames else ["file"]) as add:
-        for result in predict_stills(model, task, stills, workers, rows=True):
+        for result in found:
             fields = result.fields
             place = {"file": fields.get("id", fields["file"])}
             add(place | ({"frame": fields.get("frame")} if has_frames else {}) | (result.row or {}))
             yield result
+
+
+def _takes_whole_videos(model: SavedModel) -> bool:
+    return model.recipe.kind == "video_labels"

@@ -15,7 +15,7 @@ from feedline.media.deep import Range, is_deep_grey, to_bytes
 from feedline.media.image import Pixels
 from feedline.sources.files.listing import IMAGE_SUFFIXES, walk
 from feedline.sources.layouts.shards.webdataset import WebDataset
-from feedline.sources.layouts.tables.image_table import WITHOUT_IMAGE
+from feedline.sources.layouts.tables.image_table import WITHOUT_IMAGE, WITHOUT_VIDEO
 from feedline.sources.layouts.tables.unlabelled import is_table, open_rows
 from feedline.sources.layouts.videos.sequences import VIDEO_SUFFIXES, natural, video_file
 from feedline.sources.source import Source
@@ -38,6 +38,12 @@ class Input(NamedTuple):
     array: Pixels | None = None
     id: str | None = None  #: of a table's row or a shard's record
     fault: str | None = None
+
+    @property
+    def place(self) -> dict[str, Any]:
+        """What a result says of where it came from."""
+        place = {"file": self.file and str(self.file), "id": self.id}
+        return {key: value for key, value in place.items() if value is not None}
 
     @property
     def length(self) -> int:
@@ -67,7 +73,7 @@ def expand(
     if given.is_dir() and not options and (names := sorted(walk(given, _MEDIA), key=natural)):
         yield from (_file(str(given / name), name) for name in names)
     elif not is_media and (source := _records(absolute(given), **options)) is not None:
-        yield from _inputs_of(source)
+        yield from inputs_of(source)
     elif options:
         raise FeedlineError(f"`{listing(options)}` is for tables or shards; {given} is neither.")
     elif is_pattern(given):
@@ -87,14 +93,14 @@ def _records(path: Path, images: Any = None, columns: Any = None) -> Source[Any]
     return WebDataset(path, None, {**(columns or {}), "label": None})
 
 
-def _inputs_of(source: Source[Any]) -> Iterator[Input]:
+def inputs_of(source: Source[Any], noun: str = "image") -> Iterator[Input]:
     yield from (Input(source.file(at), id_, id=id_) for at, id_ in enumerate(source.ids))
     for kind, file, line, detail in source.notes:
-        if kind == WITHOUT_IMAGE:
+        if kind in (WITHOUT_IMAGE, WITHOUT_VIDEO):
             where = f"{file}, line {line}" if line else file
-            yield Input(detail, id=detail, fault=f"no image was found for it ({where})")
+            yield Input(detail, id=detail, fault=f"no {noun} was found for it ({where})")
     for kind, count in Counter(note.kind for note in source.notes).items():
-        if kind != WITHOUT_IMAGE:
+        if kind not in (WITHOUT_IMAGE, WITHOUT_VIDEO):
             log.warning("%s: %s.", kind.capitalize(), f"{count:,}")
 
 

@@ -39,6 +39,8 @@ class Pictures(contextlib.ExitStack):
         fields = result.fields
         if "frames" in fields:
             return self._save_clip(result)
+        if result.drawn and (drawn := result.drawn()) is not None:
+            return {"pictures": [_write(Path(f"{self._place(result)}.jpg"), drawn, quality=92)]}
         if result.pixels is None:
             return {}
         picture, recipe = Image.fromarray(result.pixels()), self._model.recipe

@@ -11,6 +11,7 @@ class Result(NamedTuple):
     name: str = ""  #: under the folder that was given
     pixels: Callable[[], Pixels] | None = None  #: reads a still picture, to draw on
     row: dict[str, Any] | None = None  #: the task's columns of a table, if they were asked for
+    drawn: Callable[[], Pixels | None] | None = None  #: gives a picture with the prediction on it
 
 
 def failure(file: str, reason: str) -> Result:

@@ -65,8 +65,7 @@ def predict_stills(
     with contextlib.closing(_predictions(model, task, stills, workers, rows)) as predictions:
         numbered = enumerate(predictions)
         for given in stills.inputs:
-            place = {"file": given.file and str(given.file), "id": given.id}
-            place = {key: value for key, value in place.items() if value is not None}
+            place = given.place
             if given.fault:
                 yield Result(place | {"error": given.fault})
             for frame, (index, found) in zip(range(given.length), numbered, strict=False):

@@ -3,16 +3,19 @@
 from typing import Any
 
 from feedline.sources.layouts.tables.embedded import (
+    ParquetCaptionedImages,
     ParquetImages,
     ParquetTaggedImages,
     ParquetValuedImages,
 )
 from feedline.sources.layouts.tables.layouts import (
     CsvBoxes,
+    CsvImages,
     CsvTable,
     CsvTags,
     CsvValues,
     ParquetBoxes,
+    ParquetNamedImages,
     ParquetTable,
     ParquetTags,
     ParquetValues,
@@ -23,4 +26,5 @@ LAYOUTS: list[type[Layout[Any]]] = [
     *(CsvBoxes, CsvValues, CsvTags, CsvTable),
     *(ParquetValuedImages, ParquetTaggedImages, ParquetImages),
     *(ParquetBoxes, ParquetValues, ParquetTags, ParquetTable),
+    *(CsvImages, ParquetCaptionedImages, ParquetNamedImages),
 ]

@@ -10,9 +10,11 @@ import numpy as np
 
 from feedline.errors import FeedlineError, ReadError
 from feedline.sources.files.memory import remembered
+from feedline.sources.indexing.captions import WithCaptions
 from feedline.sources.layouts.shards.finding import Shard, find_shards
 from feedline.sources.layouts.shards.indexing import merged_index
 from feedline.sources.layouts.shards.layout import ShardLayout
+from feedline.sources.layouts.tables.captions import caption_places
 from feedline.sources.layouts.tables.embedded_columns import FileStart
 from feedline.sources.layouts.tables.embedded_scan import Merging, Reading, combine, scan_shard
 from feedline.sources.layouts.tables.keys import Columns, parse_where
@@ -20,7 +22,7 @@ from feedline.sources.layouts.tables.records import Assigned, WithClasses, WithV
 from feedline.sources.layouts.tables.roles import (
     DoubtError,
 )
-from feedline.sources.layouts.tables.survey import Survey, needed_columns
+from feedline.sources.layouts.tables.survey import Survey, needed_columns, needed_roles
 from feedline.sources.layouts.tables.table import PARQUET_SUFFIXES
 from feedline.sources.source import Kind
 from feedline.storage.index import Index
@@ -59,12 +61,17 @@ class _Embedded(Assigned, ShardLayout):
         roles = {r: start.named(n) for r in ("group", "split", "fold") if (n := getattr(given, r))}
         tests = {start.named(name): values for name, values in parse_where(where).items()}
         labels = tuple(map(start.named, given.label))
+        if self.kind == "images":
+            places = caption_places(start.names, given, start.file)
+            labels, bare = tuple(start.names[place] for place in places), True
+        elif given.caption:
+            raise FeedlineError("`columns.caption` is only for the task `unlabelled`.")
         try:
             labels = labels if labels or bare else start.labels(self.kind, roles.values())
         except DoubtError as error:
             why = str(error)
         known: Sequence[str] = []
-        if split not in (None, "train") and labels and labels[0] not in start.declared:
+        if split not in (None, "train") and labels and not bare and labels[0] not in start.declared:
             splits = self.splits_with(path, {"columns": columns, "where": where})
             known = type(self)(path, "train", columns, where).classes if "train" in splits else []
         used = tuple(dict.fromkeys([*labels, *roles.values(), *tests]))
@@ -162,6 +169,16 @@ class ParquetTaggedImages(WithClasses, _Embedded):
 
 class ParquetValuedImages(WithValues, _Embedded):
     pass
+
+
+class ParquetCaptionedImages(WithCaptions, _Embedded):
+    @classmethod
+    def has_labels(cls, path: Path, split: str) -> bool:
+        return True
+
+    @classmethod
+    def needed_options(cls, path: Path, split: str | None) -> dict[str, tuple[Any, str]]:
+        return needed_roles(cls._survey(path, "labels"), not cls.splits(path))
 
 
 def _warn_of_unpacking(path: Path, size: int) -> None:

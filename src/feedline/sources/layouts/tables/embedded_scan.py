@@ -110,7 +110,7 @@ def combine(reading: Reading, merging: Merging, shards: list[Shard], parts: list
     records = np.arange(count, dtype=np.int32)
     classes, arrays = labels.pack(records, known) if labels else ([], {})
     index = join(shards, chosen, {"classes": classes, "splits": sorted(splits - {""})})
-    for name, array in (arrays | assigned.pack(records)).items():
+    for name, array in {**arrays, **assigned.pack(records)}.items():
         index.add(name, array)
     index.facts["leaf"] = reading.leaf
     index.facts["packed bytes"] = int(index["sizes"][index["offsets"] == PACKED].sum())

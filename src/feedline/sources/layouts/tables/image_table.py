@@ -9,17 +9,19 @@ from typing import NamedTuple
 
 from feedline.errors import FeedlineError, listing
 from feedline.sources.files.finder import Finder, spread_step
-from feedline.sources.files.listing import IMAGE_SUFFIXES, Roots, clean_name
+from feedline.sources.files.listing import Roots, clean_name
 from feedline.sources.indexing.index import Watch
 from feedline.sources.layouts.tables.cells import Row, cleaned
 from feedline.sources.layouts.tables.keys import Columns, Where, place_of
 from feedline.sources.layouts.tables.roles import FILE_WORDS, is_label_name, one_of
 from feedline.sources.layouts.tables.selection import Selection
 from feedline.sources.layouts.tables.table import Table
+from feedline.sources.layouts.videos.sequences import VIDEO_SUFFIXES
 from feedline.sources.source import Note
 from feedline.storage import tree
 
 WITHOUT_IMAGE = "rows without an image left out"
+WITHOUT_VIDEO = "rows without a video left out"
 HEAD_ROWS = 10_000
 
 
@@ -32,6 +34,7 @@ class Request(NamedTuple):
     where: Where = {}  # noqa: RUF012
     images: Roots | None = None
     split: str | None = None  #: in place of the one in the file's name; of `columns.split`
+    finder: type[Finder] = Finder  #: says what kind of file a row names
 
 
 class ImageTable:
@@ -39,8 +42,8 @@ class ImageTable:
 
     def __init__(self, table: Table, request: Request, watch: Watch) -> None:
         self.table, self.request, self.notes = table, request, list[Note]()
-        self.names, self._finder = table.first, Finder(watch)
-        file, root, columns, _, images, split = request
+        self.names, self._finder = table.first, request.finder(watch)
+        file, root, columns, _, images, split, _ = request
         self.samples, last = self._sample()
         given = None if columns.file is None else [place_of(columns.file, self.names, file)]
         folders = {
@@ -49,9 +52,13 @@ class ImageTable:
             if (found := self._finder.image_folders(file, root, self.samples[place], images, split))
         }
         if not folders and len(list(islice(table, 2))) < 2:
-            raise FeedlineError(f"{file} has one row, which names no image: {listing(self.names)}.")
+            noun = request.finder.noun
+            raise FeedlineError(
+                f"{file} has one row, which names no {noun}: {listing(self.names)}."
+            )
         if not folders:
-            raise _no_images(request, self.names, self.samples[given[0]][-1:] if given else None)
+            example = self.samples[given[0]][-1:] if given else None
+            raise _no_images(request, self.names, example, last)
         self.has_header = table.declared is not None or not any(
             self._is_image(self.names[place], found) for place, found in folders.items()
         )
@@ -61,7 +68,7 @@ class ImageTable:
             self.samples = [cells[1:] for cells in self.samples]
         with_suffix = [place for place, cell in enumerate(last) if place in folders and "." in cell]
         self.image = one_of(
-            with_suffix or [*folders], FILE_WORDS, self.names, f"{file}: the images"
+            with_suffix or [*folders], FILE_WORDS, self.names, f"{file}: the {request.finder.noun}s"
         )
         self._folders, self.selection = folders[self.image], self._selection()
 
@@ -100,6 +107,11 @@ class ImageTable:
         is_vague = has_gaps and not any(map(is_label_name, self.names))
         return bool(is_vague and second and not self.find(self.written(second)))
 
+    @property
+    def without_file(self) -> str:
+        """The kind of note about a row whose file was not found."""
+        return WITHOUT_IMAGE if self.request.finder is Finder else WITHOUT_VIDEO
+
     def forget_listings(self) -> None:
         """They are as large as the index that is about to be made."""
         del self._finder
@@ -111,7 +123,7 @@ class ImageTable:
         return f"{self.request.file}, {'line' if self.table.declared is None else 'row'} {line}"
 
     def _selection(self) -> Selection:
-        file, _, columns, where, _, split = self.request
+        file, _, columns, where, _, split, _ = self.request
         return Selection(self.names, file, columns, where, split)
 
     def _sample(self) -> tuple[list[list[str]], list[str]]:
@@ -138,18 +150,26 @@ class ImageTable:
         return [cleaned(cells) for cells in samples], last
 
     def _is_image(self, cell: str, folders: list[Path]) -> bool:
-        if cell.lower().endswith(IMAGE_SUFFIXES):
+        if cell.lower().endswith(self._finder.suffixes):
             return True
         with contextlib.suppress(FeedlineError):
-            return bool((found := self._finder.image_in(cell, folders)) and tree.is_file(found))
+            return bool((found := self._finder.image_in(cell, folders)) and tree.stat(found))
         return True  # in two of the folders
 
 
-def _no_images(request: Request, names: list[str], example: list[str] | None) -> FeedlineError:
+def _no_images(
+    request: Request, names: list[str], example: list[str] | None, row: list[str]
+) -> FeedlineError:
+    file, noun = request.file, request.finder.noun
+    if request.finder is Finder and any(c.strip().lower().endswith(VIDEO_SUFFIXES) for c in row):
+        return FeedlineError(
+            f"{file} names videos, not images. To learn their classes, give "
+            "`--task classify_video`."
+        )
     places = listing(request.images.values()) if request.images else request.root
-    what = f"No column of {request.file} ({listing(names)}) names images"
+    what = f"No column of {file} ({listing(names)}) names {noun}s"
     if example is not None:
-        what = f'"{request.columns.file}" ({listing(example)}, …) of {request.file} names no images'
+        what = f'"{request.columns.file}" ({listing(example)}, …) of {file} names no {noun}s'
     return FeedlineError(
         f"{what} under {places}. Say where they are with the source's `images`, a folder or a "
         "list of folders."

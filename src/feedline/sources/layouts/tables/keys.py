@@ -19,6 +19,7 @@ class Columns(NamedTuple):
     group: str | None = None
     split: str | None = None
     fold: str | None = None
+    caption: str | None = None
 
     @classmethod
     def parse(cls, given: Any) -> Self:

@@ -3,13 +3,16 @@
 from abc import ABC, abstractmethod
 from array import array
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from feedline.errors import FeedlineError, listing
+from feedline.sources.indexing.captions import pack_captions
 from feedline.sources.indexing.packed import class_name, class_order
+from feedline.sources.layouts.tables.captions import captions_in
 from feedline.sources.layouts.tables.cells import (
     OTHER_SEPARATORS,
     flag_in,
@@ -18,8 +21,10 @@ from feedline.sources.layouts.tables.cells import (
     number_in,
 )
 from feedline.sources.source import Kind
+from feedline.storage.index import Column
+from feedline.storage.string_column import StringColumn
 
-Packed = tuple[list[str], dict[str, NDArray[Any]]]  #: the classes, and an index's columns
+Packed = tuple[list[str], Mapping[str, Column]]  #: the classes, and an index's columns
 
 WITHOUT_CLASS = "rows without a class left out"
 _LARGEST = float(np.finfo(np.float32).max)
@@ -209,10 +214,33 @@ class Numbers(Labels):
         return self.columns, {"values": by_record(records, values)}
 
 
+class Captions(Labels):
+    """A column of texts, or none. An image may have several rows."""
+
+    def __init__(self, columns: Sequence[str], *_: Any) -> None:
+        self.columns, self._cells = list(columns), StringColumn()
+
+    def add(self, cells: Sequence[str]) -> bool:
+        self._cells.append(cells[0] if cells else "")
+        return True
+
+    def conflict(self, row: int, above: int) -> None:
+        return None
+
+    def pack(self, records: NDArray[np.int32], known: Sequence[str]) -> Packed:
+        order = np.argsort(records, kind="stable")
+        firsts = np.searchsorted(records[order], np.arange(records.max() + 2))
+        return [], pack_captions(
+            (text for row in order[first:end] for text in captions_in(self._cells[row]))
+            for first, end in pairwise(firsts)
+        )
+
+
 LABELS: dict[Kind, type[Labels]] = {
     "labels": OneClass,
     "multilabel": SeveralClasses,
     "values": Numbers,
+    "images": Captions,
 }
 
 

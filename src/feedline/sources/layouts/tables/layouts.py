@@ -6,8 +6,10 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from feedline.errors import FeedlineError, ReadError
+from feedline.sources.files.finder import Finder
 from feedline.sources.files.listing import IMAGE_SUFFIXES, Roots, glance
 from feedline.sources.files.split_files import dataset_root, file_of_split
+from feedline.sources.indexing.captions import WithCaptions
 from feedline.sources.indexing.index import stored_index
 from feedline.sources.indexing.packed import LabelLayout, PackedLayout
 from feedline.sources.layouts.boxes.layout import BoxLayout
@@ -17,7 +19,12 @@ from feedline.sources.layouts.tables.image_table import Request
 from feedline.sources.layouts.tables.keys import Columns, parse_where
 from feedline.sources.layouts.tables.records import Assigned, WithClasses, WithValues
 from feedline.sources.layouts.tables.scan import scan
-from feedline.sources.layouts.tables.survey import Survey, needed_columns, survey_files
+from feedline.sources.layouts.tables.survey import (
+    Survey,
+    needed_columns,
+    needed_roles,
+    survey_files,
+)
 from feedline.sources.layouts.tables.table import CSV_SUFFIXES, PARQUET_SUFFIXES
 from feedline.sources.source import Kind
 
@@ -26,6 +33,7 @@ class _TableLayout(Assigned, PackedLayout):
     format = "csv"
     suffixes: ClassVar[tuple[str, ...]] = CSV_SUFFIXES
     options = ("columns", "where", "images")
+    finder: ClassVar[type[Finder]] = Finder
 
     def __init__(
         self,
@@ -40,12 +48,11 @@ class _TableLayout(Assigned, PackedLayout):
             file = self._main(path, chosen)
         else:
             file = file_of_split(self._tables(path, chosen), path, split)
-        request = Request(
-            file, dataset_root(path), chosen, parse_where(where), images, chosen.split and split
-        )
+        rows = parse_where(where), images, chosen.split and split
+        request = Request(file, dataset_root(path), chosen, *rows, self.finder)
         follows = split != "train" and "train" in self.splits_with(path, options)
         known = type(self)(path, "train", images=images, **options).classes if follows else []
-        read = scan_boxes if self.kind == "boxes" else partial(scan, self.kind)
+        read = scan_boxes if self.kind == "boxes" else partial(scan, self._label_kind())
         self._attach(
             stored_index(("table", self.kind, request, known), partial(read, request, known))
         )
@@ -84,7 +91,12 @@ class _TableLayout(Assigned, PackedLayout):
 
     @classmethod
     def needed_options(cls, path: Path, split: str | None) -> dict[str, tuple[Any, str]]:
-        return needed_columns(cls._survey(path, cls.kind), len(cls.label_files(path)) == 1)
+        return needed_columns(cls._survey(path, cls._label_kind()), len(cls.label_files(path)) == 1)
+
+    @classmethod
+    def _label_kind(cls) -> Kind:
+        """A video's class is written as an image's is."""
+        return "labels" if cls.kind == "video_labels" else cls.kind
 
     @classmethod
     def _is_own_file(cls, file: Path) -> bool:
@@ -112,7 +124,8 @@ class _TableLayout(Assigned, PackedLayout):
     def _survey(cls, path: Path, kind: Kind) -> Survey:
         """Empty for a table that cannot be read, which opening it will explain."""
         try:
-            return survey_files(kind, Request(cls._main(path, Columns()), dataset_root(path)))
+            file = cls._main(path, Columns())
+            return survey_files(kind, Request(file, dataset_root(path), finder=cls.finder))
         except ReadError:
             raise
         except FeedlineError:
@@ -158,22 +171,34 @@ class CsvBoxes(_TableLayout, BoxLayout):
         return cls._survey(path, "boxes").get("fits", "boxes") == "boxes"
 
 
-class _OfParquet:
+class CsvImages(WithCaptions, _TableLayout):
+    looks_like = "a table of images, with any captions in a column"
+
+    @classmethod
+    def needed_options(cls, path: Path, split: str | None) -> dict[str, tuple[Any, str]]:
+        return needed_roles(cls._survey(path, "labels"), len(cls.label_files(path)) == 1)
+
+
+class OfParquet:
     format: ClassVar[str] = "parquet"
     suffixes: ClassVar[tuple[str, ...]] = PARQUET_SUFFIXES
 
 
-class ParquetTable(_OfParquet, CsvTable):
+class ParquetTable(OfParquet, CsvTable):
     pass
 
 
-class ParquetTags(_OfParquet, CsvTags):
+class ParquetTags(OfParquet, CsvTags):
     pass
 
 
-class ParquetValues(_OfParquet, CsvValues):
+class ParquetValues(OfParquet, CsvValues):
     pass
 
 
-class ParquetBoxes(_OfParquet, CsvBoxes):
+class ParquetNamedImages(OfParquet, CsvImages):
+    pass
+
+
+class ParquetBoxes(OfParquet, CsvBoxes):
     pass

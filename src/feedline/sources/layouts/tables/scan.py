@@ -10,10 +10,11 @@ from feedline.errors import FeedlineError, listing
 from feedline.sources.files.finder import meant
 from feedline.sources.indexing.index import Watch
 from feedline.sources.indexing.packed import address_of, odd_file, pack_ids, record_id
+from feedline.sources.layouts.tables.captions import caption_places
 from feedline.sources.layouts.tables.cells import number_in
-from feedline.sources.layouts.tables.image_table import WITHOUT_IMAGE, ImageTable, Request
+from feedline.sources.layouts.tables.image_table import ImageTable, Request
 from feedline.sources.layouts.tables.keys import place_of
-from feedline.sources.layouts.tables.labels import LABELS, SeveralClasses
+from feedline.sources.layouts.tables.labels import LABELS, Captions, SeveralClasses
 from feedline.sources.layouts.tables.roles import (
     Samples,
     label_columns,
@@ -34,6 +35,10 @@ def scan(kind: Kind, request: Request, known: Sequence[str], watch: Watch) -> In
 
 def label_places(kind: Kind, table: ImageTable, taken: Sequence[int]) -> list[int]:
     names, (file, _, columns, *_) = table.names, table.request
+    if kind == "images":
+        return caption_places(names, columns, file)
+    if columns.caption:
+        raise FeedlineError("`columns.caption` is only for the task `unlabelled`.")
     if columns.label:
         return [place_of(name, names, file) for name in columns.label]
     if table.has_two_headers():
@@ -57,7 +62,7 @@ class _Scan:
     """Rows are numbered as they are added to the labels."""
 
     def __init__(self, kind: Kind, table: ImageTable) -> None:
-        file, root, columns, _, images, _ = table.request
+        file, root, columns, _, images, *_ = table.request
         self._table, self._root, self._lines = table, images or str(root), array("i")
         self._assigned = Assignments(table.names, file, columns)
         taken = [table.image, *table.selection.split_places, *self._assigned.places]
@@ -93,12 +98,12 @@ class _Scan:
             )
             records -= np.searchsorted(sorted(lost), records).astype(np.int32)
         classes, columns = self._labels.pack(records, known) if len(ids) else ([], {})
-        if not classes:
+        if not (classes or "captions" in columns):
             raise FeedlineError(
-                f"{self._table.request.file} gives no image a label in the column "
-                f'"{listing(self._labels.columns)}".'
+                f"{self._table.request.file} gives no {self._table.request.finder.noun} a label in "
+                f'the column "{listing(self._labels.columns)}".'
             )
-        columns |= self._assigned.pack(records)
+        columns = {**columns, **self._assigned.pack(records)}
         notes = [*self._table.notes, *self._table.selection.notes()]
         notes += [
             Note("columns of boxes or outlines passed over", str(self._table.request.file), None, c)
@@ -119,7 +124,7 @@ class _Scan:
             written = table.written(cells)
             try:
                 if not (found := table.find(written)):
-                    table.note(WITHOUT_IMAGE, line, written)
+                    table.note(table.without_file, line, written)
                 elif not self._labels.add([cells[place] for place in self._places]):
                     table.note(self._labels.lacking, line, written)
                 else:
@@ -145,14 +150,14 @@ class _Scan:
                 text = written[line := self._lines[row]]
                 records[row] = record if text in true else -1
                 if text not in true:
-                    table.note(WITHOUT_IMAGE, line, text)
+                    table.note(table.without_file, line, text)
                 elif first is None:
                     first = row
                 elif how := self._labels.conflict(row, first) or self._assigned.conflict(
                     row, first
                 ):
                     raise FeedlineError(f"{table.place(line)}: {text} is {how}.")
-                elif not isinstance(self._labels, SeveralClasses):
+                elif not isinstance(self._labels, SeveralClasses | Captions):
                     table.note("repeated rows taken once", line, text)
             if first is None:
                 lost.add(record)

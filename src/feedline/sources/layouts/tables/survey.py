@@ -74,3 +74,8 @@ def needed_columns(found: Mapping[str, Any], is_only_table: bool) -> dict[str, t
     if group := found.get("group"):
         comment = f"{group} looks like a group; to keep each on one side, add `group: {group}`"
     return {"columns": (columns, comment)}
+
+
+def needed_roles(found: Mapping[str, Any], is_only_table: bool) -> dict[str, tuple[Any, str]]:
+    """As `needed_columns`, for a table whose labels are not read."""
+    return needed_columns({**found, "label": None, "separator": None}, is_only_table)

@@ -124,7 +124,7 @@ def _scan(path: Path, split: str | None, beside: dict[str, Path], watch: Watch) 
     notes: list[Note] = []
     if path.is_dir():
         watch(folder := _split_folders(path).get(split or "", path))
-        found = _find(_pictures(folder), list(beside.values()), notes, watch)
+        found = find_videos(_pictures(folder), list(beside.values()), notes, watch)
         if split and folder == path:
             splits = {at: nested_split_of(at.relative_to(path).as_posix()) for at in found}
             found = {at: is_folder for at, is_folder in found.items() if splits[at] == split}
@@ -150,7 +150,9 @@ def _scan(path: Path, split: str | None, beside: dict[str, Path], watch: Watch) 
     )
 
 
-def _find(folder: Path, others: list[Path], notes: list[Note], watch: Watch) -> dict[Path, bool]:
+def find_videos(
+    folder: Path, others: list[Path], notes: list[Note], watch: Watch
+) -> dict[Path, bool]:
     """Every video under `folder`, and whether it is a folder of frames."""
     videos, pictured = set(), set()
     for name in walk(folder, _SUFFIXES, watch):

@@ -10,18 +10,27 @@ from numpy.typing import NDArray
 from feedline.errors import FeedlineError
 from feedline.media.cache import PixelCache
 from feedline.media.flow import read_flow
-from feedline.media.frames import Frames, ImageFrames, Indices, Size, cached, checked
+from feedline.media.frames import ArrayFrames, Frames, ImageFrames, Indices, Size, cached, checked
 from feedline.media.image import Pixels
 from feedline.media.mask import read_mask
 from feedline.order.hashing import key_of
 from feedline.sources.files.listing import stem
-from feedline.sources.layouts.videos.sequences import frame_folder, natural_files, video_file
+from feedline.sources.layouts.videos.sequences import (
+    VIDEO_SUFFIXES,
+    frame_folder,
+    natural_files,
+    video_file,
+)
+from feedline.storage import tree
 
 _MASK, _FLOW = key_of("mask"), key_of("flow")
 
 
 class VideoRecord(Frames):
     """A video file or a folder of frames. Nothing is read until a frame or the length is needed."""
+
+    label: int | None = None  #: its class, in a source that has classes
+    unused: tuple[str, ...] = ()  #: the keys of a dataset's item that the task has no use for
 
     def __init__(
         self, id: str, file: str, is_folder: bool, masks: str = "", flow: str = ""
@@ -112,6 +121,22 @@ class VideoRecord(Frames):
             f"{self._masks} has {len(files)} masks for the {len(self)} frames of {self.file}; "
             "it needs one PNG per frame."
         )
+
+
+class DecodedVideo(VideoRecord):
+    """Frames that the user's code gave, as [T, H, W, 3]. It has no file."""
+
+    def __init__(self, id: str, frames: NDArray[np.uint8]) -> None:
+        super().__init__(id, "", is_folder=False)
+        self._frames = ArrayFrames(frames)
+
+
+def video_at(id: str, file: str, label: int | None = None) -> VideoRecord:
+    """A file or a folder of frames, which is often named like the file that they came from."""
+    is_folder = not file.lower().endswith(VIDEO_SUFFIXES) or tree.is_folder(file)
+    record = VideoRecord(id, file, is_folder)
+    record.label = label
+    return record
 
 
 def _stem(file: str) -> str:

@@ -52,7 +52,9 @@ def _natural_files(folder: str, key: int, suffixes: tuple[str, ...]) -> list[str
 
 @lru_cache(REMEMBERED)
 def _frame_folder(folder: str, key: int) -> ImageFrames:
-    return ImageFrames(natural_files(folder, IMAGE_SUFFIXES))
+    if not (files := natural_files(folder, IMAGE_SUFFIXES)):
+        raise BadRecordError(folder, "it has no frames")
+    return ImageFrames(files)
 
 
 @lru_cache(REMEMBERED)

@@ -1,0 +1,5 @@
+"""Classifying videos."""
+
+from feedline.tasks.classify_video.task import ClassifyVideo
+
+__all__ = ["ClassifyVideo"]

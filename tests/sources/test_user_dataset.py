@@ -85,7 +85,8 @@ def test_boxes_come_as_fields_or_as_torchvisions_target():
 @pytest.mark.parametrize(
     ("item", "message"),
     [
-        (GREY, r"must be \(image, label\)"),
+        (GREY, "it has no 'label'"),
+        ((GREY, 0, 0), r"must be \(image, label\)"),
         ((torch.rand(3, 4, 4), 0), "float32"),
         ((GREY, 2), "no class 2"),
         ((GREY, 0.5), "integer"),

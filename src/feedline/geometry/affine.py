@@ -53,6 +53,23 @@ class Affine(NamedTuple):
         x, y = size[1] / (x1 - x0), size[0] / (y1 - y0)
         return Affine(x, 0.0, -x0 * x, 0.0, y, -y0 * y)
 
+    @staticmethod
+    def upright(orientation: int, stored: Size) -> "Affine":
+        """From a picture as it is stored, with this EXIF orientation, to the same one upright."""
+        height, width = stored
+        return Affine(
+            *{
+                1: (1, 0, 0, 0, 1, 0),
+                2: (-1, 0, width, 0, 1, 0),
+                3: (-1, 0, width, 0, -1, height),
+                4: (1, 0, 0, 0, -1, height),
+                5: (0, 1, 0, 1, 0, 0),
+                6: (0, -1, height, 1, 0, 0),
+                7: (0, -1, height, -1, 0, width),
+                8: (0, 1, 0, -1, 0, width),
+            }[orientation]
+        )
+
     @property
     def is_upright(self) -> bool:
         """Whether it only scales, mirrors and shifts."""
@@ -121,6 +138,11 @@ def contains(outer: Rect, inner: Rect) -> bool:
     """To within rounding error."""
     (a, b, c, d), (e, f, g, h) = outer, inner
     return a - e < 1e-6 and b - f < 1e-6 and g - c < 1e-6 and h - d < 1e-6
+
+
+def stays_inside(affine: Affine, size: Size, target: Size) -> bool:
+    """Whether it is aligned, and shows on `target` nothing from beyond a canvas of `size`."""
+    return affine.is_aligned and contains(affine.hull(bounds(size)), bounds(target))
 
 
 def covered(rect: Rect, size: Size) -> tuple[int, int, int, int]:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from feedline.geometry.affine import Affine, Size, bounds, contains
+from feedline.geometry.affine import Affine, Size, bounds, contains, stays_inside
 from feedline.geometry.tile import IMAGES, Layer, Recolour, Tile
 
 Targets = Mapping[str, Any]  #: a sample's labels by name, each a `targets.target.Target`
@@ -89,7 +89,7 @@ class View(NamedTuple):
     def then(self, affine: Affine, size: Size | None = None) -> "View":
         """Send the canvas through `affine` onto one of `size`, by default the same size."""
         size = size or self.size
-        inside = affine.is_aligned and contains(affine.hull(bounds(self.size)), bounds(size))
+        inside = stays_inside(affine, self.size, size)
         view = self if inside or not self.confines else self._confined()
         return View(
             size,

@@ -1,10 +1,13 @@
 """An object's outline, and the pixels that it covers. Pixel i spans [i, i + 1)."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
+
+from feedline.media.object_masks import Cutout, paste
 
 
 class Outline(NamedTuple):
@@ -21,18 +24,37 @@ class Outline(NamedTuple):
 
     def paint(self, canvas: NDArray[Any], value: int) -> None:
         """Set the pixels that COCO's own tools take for it. `canvas` is [h, w] in Fortran order."""
+        assert canvas.flags.f_contiguous
+        flat = canvas.ravel("F")
+        for start, inside in self._stretches(canvas.shape):
+            flat[start:][: len(inside)][inside] = value
+
+    def cutout(self, size: tuple[int, int]) -> Cutout | None:
+        """The same pixels, of a picture of `size`. None if there are none."""
+        stretches, height = self._stretches(size), size[0]
+        if not stretches:
+            return None
+        left = min(start for start, _ in stretches) // height
+        right = -(-max(start + len(inside) for start, inside in stretches) // height)
+        flat = np.zeros((right - left) * height, np.bool)
+        for start, inside in stretches:
+            flat[start - left * height :][: len(inside)] |= inside
+        turned = Cutout.of(flat.reshape(-1, height), 0, left)
+        return turned and Cutout(turned.top, turned.left, np.asarray(cv2.transpose(turned.pixels)))
+
+    def _stretches(self, size: tuple[int, ...]) -> list[tuple[int, NDArray[np.bool]]]:
+        """For each part, its first pixel down the columns, and all from there to its last."""
         from faster_coco_eval.core import mask as coco
 
-        assert canvas.flags.f_contiguous
-        flat, codes = canvas.ravel("F"), [self.runs]
+        codes = [self.runs]
         if polygons := [ring.ravel().tolist() for ring in self.rings]:
-            drawn = coco.frPyObjects(polygons, *canvas.shape)
+            drawn = coco.frPyObjects(polygons, *size)
             codes += [np.array(runs_in_text(each["counts"].decode())) for each in drawn]
-        for runs in codes:
-            if len(runs) > 1:  # only from the first pixel inside to the last
-                lengths = runs[1 : len(runs) // 2 * 2]
-                inside = np.repeat(np.arange(len(lengths)) % 2 == 0, lengths)
-                flat[runs[0] :][: len(inside)][inside] = value
+        return [
+            (int(runs[0]), np.repeat(np.arange(len(lengths)) % 2 == 0, lengths))
+            for runs in codes
+            if (lengths := runs[1 : len(runs) // 2 * 2]).any()
+        ]
 
 
 def ring(points: Any) -> NDArray[np.float64]:
@@ -51,6 +73,29 @@ def runs_of(inside: NDArray[np.bool_]) -> NDArray[np.integer]:
     """The run-length code of [h, w] pixels."""
     edges = np.flatnonzero(np.diff(inside.T.ravel(), prepend=False))
     return np.diff(edges, prepend=0, append=inside.size)
+
+
+def code_of(cutout: Cutout | None, size: tuple[int, int]) -> dict[str, Any]:
+    """Its mask on a picture of `size` as COCO's compressed code, which JSON can hold."""
+    from faster_coco_eval.core import mask as coco
+
+    runs = cutout.runs(size).tolist() if cutout else [size[0] * size[1]]
+    code = coco.frPyObjects({"size": list(size), "counts": runs}, *size)
+    return {"size": list(size), "counts": code["counts"].decode()}
+
+
+def cutout_of(code: Mapping[str, Any]) -> Cutout | None:
+    """The reverse of `code_of`."""
+    return Outline(runs=np.array(runs_in_text(code["counts"]))).cutout(code["size"])
+
+
+def encoded(mask: NDArray[np.bool]) -> dict[str, Any]:
+    """As `code_of`, from [h, w] pixels."""
+    return code_of(Cutout.of(np.ascontiguousarray(mask, np.bool)), mask.shape)
+
+
+def decoded(code: Mapping[str, Any]) -> NDArray[np.bool]:
+    return paste([cutout_of(code)], np.zeros((1, *code["size"]), np.bool))[0]
 
 
 def runs_in_text(text: str) -> list[int]:

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from feedline.media.cache import PixelCache
 from feedline.media.image import read_image
+from feedline.media.object_masks import ObjectMasks, paste
 
 
 class StoredMask(Protocol):
@@ -25,9 +26,14 @@ class Record:
     label: int | None = None
     boxes: NDArray[np.float32] | None = None  #: [n, 4], xyxy in pixels of the upright image
     labels: NDArray[np.int64] | None = None  #: [n]
+    keypoints: NDArray[np.float32] | None = None  #: [n, K, 3]: x, y and COCO's visibility
+    stored_masks: ObjectMasks | None = None  #: the objects' outlines, until `masks` is assigned
+    outlined: NDArray[np.bool] | None = None  #: [n], where only some objects have an outline
+    captions: list[str] | None = None
     stored_mask: StoredMask | None = None  #: where the mask is, until `mask` is assigned
     unused: tuple[str, ...] = ()  #: the keys of a dataset's item that the task has no use for
     _mask: NDArray[np.uint8] | None = None
+    _masks: NDArray[np.bool] | None = None
 
     def __init__(
         self,
@@ -65,6 +71,19 @@ class Record:
     @mask.setter
     def mask(self, mask: NDArray[np.uint8] | None) -> None:
         self._mask, self.stored_mask = mask, None
+
+    @property
+    def masks(self) -> NDArray[np.bool] | None:
+        """[n, H, W], one for each of `labels`."""
+        if self._masks is None and self.stored_masks is not None and self.labels is not None:
+            cutouts = map(self.stored_masks.cutout, range(len(self.labels)))
+            blank = np.zeros((len(self.labels), *self.stored_masks.size), np.bool)
+            self._masks = paste(cutouts, blank)
+        return self._masks
+
+    @masks.setter
+    def masks(self, masks: NDArray[np.bool] | None) -> None:
+        self._masks, self.stored_masks = masks, None
 
     def __repr__(self) -> str:
         return f"Record({self.id!r})"

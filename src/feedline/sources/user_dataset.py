@@ -44,6 +44,10 @@ class UserDataset(Source[Record]):
             if self.labels is not None:
                 self._check(self.labels, f'The `targets` of "{reference}"')
 
+    @property
+    def dataset(self) -> Any:
+        return self._dataset.dataset
+
     def __getitem__(self, index: int) -> Record:
         with own_generators():
             return self.draw(index, key_of("item", index))
@@ -87,7 +91,9 @@ class UserDataset(Source[Record]):
 
     def _item(self, index: int, key: int) -> Mapping[str, Any]:
         item = self._dataset.item(index, key)
-        if isinstance(item, tuple | list) and len(item) == 2:
+        if not isinstance(item, tuple | list | Mapping):
+            item = {"image": item}
+        elif isinstance(item, tuple | list) and len(item) == 2:
             image, target = item
             item = {"image": image}
             item |= target if isinstance(target, Mapping) else dict.fromkeys(self._keys[:1], target)

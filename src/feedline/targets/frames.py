@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from feedline.geometry.affine import Affine, Size
+from feedline.geometry.affine import Affine, Rect, Size
 from feedline.geometry.tile import GREY, Tile
 from feedline.geometry.warping import warp_flow, warp_frame, warp_nearest
 from feedline.targets.target import Target
@@ -18,6 +18,12 @@ class FrameSelection(Target):
     record: Any  #: the video or scene
     choice: Any  #: what `clip` or `views` chose
     layers: tuple[str, ...]  #: the names of those that this sample has
+
+    def blended(self, other: Self, weight: float) -> Self:
+        return self
+
+    def pasted(self, other: Self, rect: Rect, size: Size) -> Self:
+        return self
 
 
 class FrameLayer(NamedTuple):

@@ -1,7 +1,7 @@
 """The objects in a picture, as one table with a row for each."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from feedline.geometry.affine import Affine, Size
 from feedline.targets.target import Target
+from feedline.targets.truth import Truth, box_areas
 
 Corners = NDArray[np.float32]  #: [n, 4], xyxy
 
@@ -28,16 +29,24 @@ class Instances(Target):
     def __len__(self) -> int:
         return len(self.labels)
 
+    def columns(self) -> dict[str, Any]:
+        """Arrays, or what can be indexed like them and has `joined`."""
+        return vars(self)
+
     def rows(self, kept: NDArray[np.bool]) -> Self:
-        return type(self)(*[column[kept] for column in vars(self).values()])
+        return type(self)(**vars(self) | {key: each[kept] for key, each in self.columns().items()})
 
     def then(self, matrix: Affine, size: Size) -> Self:
         boxes = moved(self.boxes, matrix, size)
         return type(self)(boxes, self.labels).rows(has_sides_over(boxes, 0))
 
     def joined(self, *others: Self) -> Self:
-        columns = zip(*[vars(each).values() for each in (self, *others)], strict=True)
-        return type(self)(*map(np.concatenate, columns))
+        columns = {}
+        for key, own in self.columns().items():
+            rest = [getattr(each, key) for each in others]
+            is_array = isinstance(own, np.ndarray)
+            columns[key] = np.concatenate([own, *rest]) if is_array else own.joined(*rest)
+        return replace(self, **columns)
 
     def blended(self, other: Self, weight: float) -> Self:
         return self.joined(other)
@@ -47,7 +56,7 @@ class Instances(Target):
 
     def renumbered(self, numbers: NDArray[np.int64]) -> Self:
         labels = numbers[self.labels]
-        return type(self)(self.boxes, labels).rows(labels >= 0)
+        return type(self)(**vars(self) | {"labels": labels}).rows(labels >= 0)
 
     @classmethod
     def parse(cls, *values: Any) -> Self:
@@ -73,6 +82,10 @@ class Instances(Target):
         """A transform may leave boxes without area, which are dropped."""
         boxes = np.asarray(values[0], np.float32).reshape(-1, 4)
         return type(self)(boxes, np.asarray(values[1], np.int64).reshape(len(boxes)))
+
+    def truth(self) -> Truth:
+        """For a source that has no more to say of its objects than this table does."""
+        return Truth(self.boxes, self.labels, np.zeros(len(self), np.bool), box_areas(self.boxes))
 
     @classmethod
     def collate(cls, targets: Sequence[Self], classes: int, mixed: bool) -> dict[str, Any]:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feedline.errors import FeedlineError, listing
-from feedline.geometry.affine import Affine, Rect, Size
+from feedline.geometry.affine import IDENTITY, Affine, Rect, Size
 from feedline.geometry.view import Targets
 from feedline.media.cache import PixelCache
 
@@ -31,6 +31,10 @@ class Target:
     def then(self, matrix: Affine, size: Size) -> Self:
         """After the canvas has gone through `matrix` onto a canvas of `size`."""
         return self
+
+    def on_picture(self, size: Size) -> Self:
+        """What the user's code gave, as it lies on a picture of `size`. May raise `ValueError`."""
+        return self.then(IDENTITY, size)
 
     def joined(self, *others: Self) -> Self | None:
         """In a mosaic, where each is in its place already. Override it to allow `mosaic`."""

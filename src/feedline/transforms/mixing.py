@@ -5,10 +5,12 @@ from math import sqrt
 from typing import Any, ClassVar, NamedTuple
 
 import cv2
+import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
 from feedline.geometry.affine import Affine, Rect, Size, covered
+from feedline.geometry.tile import IMAGES
 from feedline.geometry.view import View
 from feedline.targets.target import merged
 from feedline.transforms.settings import Positive, Probability
@@ -38,7 +40,8 @@ class Inset(NamedTuple):
 
     def apply(self, out: NDArray[Any], layer: str) -> None:
         x0, y0, x1, y1 = covered(self.rect, self.other.size)
-        out[y0:y1, x0:x1] = self.other.render(layer)[y0:y1, x0:x1]
+        area = np.s_[..., y0:y1, x0:x1, :] if layer == IMAGES else np.s_[y0:y1, x0:x1]  # frames too
+        out[area] = self.other.render(layer)[area]
 
 
 @dataclass(frozen=True)

@@ -184,6 +184,8 @@ def _layout(path: Path, keys: SourceKeys, done: Resolved) -> type[Layout[Any]]:
 
 
 def _open(keys: SourceKeys, split: str, done: Resolved) -> Source[Any]:
+    if keys.sigmas and done.recipe.kind != "keypoints":
+        raise FeedlineError(f'`sigmas` applies to keypoints, which "{done.data}" does not read.')
     if keys.path:
         layout = _layout(keys.path, keys, done)
         source = open_split(layout, keys.path, keys.split, split, keys.options)
@@ -197,7 +199,7 @@ def _open(keys: SourceKeys, split: str, done: Resolved) -> Source[Any]:
         seed_globals(0)  # a dataset that splits or generates itself must do so alike on every rank
         build = resolve(keys.dataset, done.folder)
         require_callable(build, keys.dataset, "with these `args`", **keys.args)
-        return UserDataset(build(**keys.args), keys.dataset, done.recipe.targets)
+        return done.recipe.dataset(build(**keys.args), keys.dataset, done.recipe.targets)
 
 
 def _check_rename(keys: SourceKeys, classes: Sequence[str]) -> None:
@@ -222,7 +224,7 @@ def _subset(
             "training, or drop or rename it with `rename`."
         )
     order = np.array([numbers.get(each, -1) for each in renamed], np.int64)
-    subset = SourceSubset(name, source, order, range=keys.range)
+    subset = SourceSubset(name, source, order, range=keys.range, sigmas=keys.sigmas)
     if None in renamed:
         if (labels := subset.labels) is not None:
             subset = subset.only(labels >= 0)

@@ -62,7 +62,8 @@ def log_data(builder: PlanBatchBuilder) -> None:
         )
     for (name, kind), count in Counter((name, note.kind) for name, note in data.notes()).items():
         log.warning("Source %s: %s %s; `feedline check` lists them.", name, f"{count:,}", kind)
-    for message in (*doubts(data.train, data.classes), *data.lookalike_classes(), *data.hints):
+    messages = [*doubts(data.train, data.classes), *data.lookalike_classes(), *data.hints]
+    for message in (*messages, *builder.recipe.remarks):
         log.warning("%s", message)
     if leak := leak_message(data):
         warnings.warn(leak, LeakWarning, stacklevel=4)

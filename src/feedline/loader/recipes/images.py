@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from feedline.errors import FeedlineError, listing
-from feedline.geometry.affine import IDENTITY, Size
+from feedline.geometry.affine import Size
 from feedline.geometry.picture_layer import PictureLayer
 from feedline.geometry.tile import IMAGES
 from feedline.geometry.view import Context, Targets, Transform, View
@@ -170,7 +170,7 @@ def _check_targets(recipe: type[ImageRecipe]) -> None:
     ):
         raise FeedlineError(f"{where} must be a tuple of subclasses of feedline.Target.")
     taken = {"id", "file", "image", "unused", "original", "originals"}
-    taken |= {field.name for field in fields(Batch)}
+    taken |= {field.name for field in fields(Batch)} - {"crops"}
     for kind in kinds:
         if not is_dataclass(kind) or not kind.names():
             raise FeedlineError(
@@ -215,13 +215,16 @@ def _labels(view: View, kinds: Sequence[type[Target]]) -> dict[str, Any]:
 
 def _clipped(targets: Targets, size: Size, where: str) -> dict[str, Any]:
     """The labels that the user's code gave, as they lie on a picture of `size`."""
+    placed = {}
     for name, target in targets.items():
         if isinstance(target, PixelTarget) and not target.spans(size):
             raise FeedlineError(
                 f'{where} has a "{name}" of {list(target.array.shape)} for an image of '
                 f"{list(size)}; it may differ in size, but not in shape."
             )
-    return {name: target.then(IDENTITY, size) for name, target in targets.items()}
+        with wanting(type(target), where):
+            placed[name] = target.on_picture(size)
+    return placed
 
 
 def _as_tensors(value: Any) -> Any:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -14,10 +15,12 @@ from feedline.loader.recipes.batch import Batch
 from feedline.loader.recipes.images import ImageRecipe
 from feedline.loader.recipes.recipe import Defaults, Sample
 from feedline.media.picture import MediaStore
-from feedline.sources.layouts.boxes.layout import BoxLayout, Truth
+from feedline.sources.layouts.boxes.layout import BoxLayout
 from feedline.sources.record import Record
+from feedline.sources.source import Kind
 from feedline.targets.instances import Instances
 from feedline.targets.original import Original
+from feedline.targets.truth import renumbered
 from feedline.tasks.detect.transforms import MosaicAffine, MosaicMixup
 from feedline.tasks.detect.valid_area import ValidArea
 
@@ -32,9 +35,9 @@ class DetectBatch(Batch):
 
 
 class DetectRecipe(ImageRecipe):
-    kind = "boxes"
-    targets = (Instances,)
-    batch = DetectBatch
+    kind: ClassVar[Kind | None] = "boxes"
+    targets: ClassVar[Sequence[type[Instances]]] = (Instances,)
+    batch: ClassVar[type[Batch]] = DetectBatch
     keeps_originals = True
     own_transforms: ClassVar[Mapping[str, type]] = {"affine": MosaicAffine, "mixup": MosaicMixup}
     mistakes_note = "The true boxes are black and white, and the model's are in colour."
@@ -65,20 +68,17 @@ class DetectRecipe(ImageRecipe):
         valid = np.array([each["valid"].rect for each in targets], np.float32)
         return super().collate(targets, {**arrays, "valid": valid}, *others, **common)
 
-    def truth(self, sample: Sample, targets: Targets) -> Truth:
-        """The record's boxes and regions to ignore."""
-        subset, own = sample.subset, targets["boxes"]
+    def truth(self, sample: Sample, targets: Targets) -> Any:
+        """The record's objects and regions to ignore."""
+        subset = sample.subset
         if not isinstance(subset.source, BoxLayout):
-            areas = (own.boxes[:, 2:] - own.boxes[:, :2]).prod(1, dtype=np.float64)
-            return Truth(own.boxes, own.labels, np.zeros(len(areas), np.bool), areas)
-        truth = subset.source.truth(subset.locate(sample.index))
-        labels = subset.class_numbers[truth.labels]
-        kept = labels >= 0
-        return Truth(truth.boxes[kept], labels[kept], truth.crowd[kept], truth.areas[kept])
+            return targets["boxes"].truth()
+        return renumbered(subset.source.truth(subset.locate(sample.index)), subset.class_numbers)
 
     def draw_sample(self, picture: Image.Image, batch: Any, at: int, classes: Sequence[str]) -> str:
         from feedline.tasks.detect.pictures import draw_sample
 
+        self.draw_objects(picture, batch, at)
         return draw_sample(picture, batch, at, classes)
 
     def draw_prediction(
@@ -93,5 +93,14 @@ class DetectRecipe(ImageRecipe):
     ) -> tuple[Image.Image, str]:
         from feedline.tasks.detect.pictures import draw_mistake
 
-        truth = self.targets_of(sample)["boxes"].boxes
+        truth = partial(self.draw_truth, truth=self.targets_of(sample)["boxes"])
         return draw_mistake(sample.record.image, truth, mistake, classes, longest)
+
+    def draw_objects(self, picture: Image.Image, batch: Any, at: int) -> None:
+        """Whatever a sample's objects have besides boxes, which are drawn over it."""
+
+    def draw_truth(self, picture: Image.Image, truth: Any, scale: float) -> None:
+        """A record's table of instances in black and white, on its image at this `scale`."""
+        from feedline.tasks.detect.pictures import draw_truth
+
+        draw_truth(picture, truth, scale)

@@ -1,7 +1,7 @@
 """Drawing a sample's boxes, and a detector's mistakes."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,8 @@ from PIL import Image, ImageDraw
 
 from feedline.media.image import Pixels
 from feedline.report.drawing import BLACK, WHITE, Box, class_colour, draw_boxes, sized
-from feedline.targets.instances import Corners
+from feedline.targets.instances import Instances
+from feedline.tasks.common.annotating import draw_parts
 
 MOST_TAGS = 12  #: among more boxes than this, only the largest of each class is named
 
@@ -24,8 +25,13 @@ def draw_sample(picture: Image.Image, batch: Any, at: int, classes: Sequence[str
 
 
 def draw_mistake(
-    image: Pixels, truth: Corners, mistake: Mapping[str, Any], classes: Sequence[str], side: int
+    image: Pixels,
+    add_truth: Callable[..., None],
+    mistake: Mapping[str, Any],
+    classes: Sequence[str],
+    side: int,
 ) -> tuple[Image.Image, str]:
+    """`add_truth(picture, scale=…)` draws what the image really has."""
     picture = sized(image, side, side)
     scale = picture.width / image.shape[1]
     found = zip(mistake["boxes"], mistake["scores"], mistake["labels"], strict=True)
@@ -33,12 +39,17 @@ def draw_mistake(
         Box([scale * c for c in corners], class_colour(classes.index(name)), f"{name} {score:.0%}")
         for corners, score, name in found
     ]
-    draw = ImageDraw.Draw(picture)
-    for corners in scale * truth:
-        draw.rectangle(np.add(corners, (-1, -1, 1, 1)).tolist(), outline=BLACK, width=3)
-        draw.rectangle(corners.tolist(), outline=WHITE)
+    draw_parts(picture, mistake, classes, scale)
+    add_truth(picture, scale=scale)
     draw_boxes(picture, named_sparingly(boxes), 14)
     return picture, f"{mistake['missed']} missed, {mistake['false']} false"
+
+
+def draw_truth(picture: Image.Image, truth: Instances, scale: float) -> None:
+    draw = ImageDraw.Draw(picture)
+    for corners in scale * truth.boxes:
+        draw.rectangle(np.add(corners, (-1, -1, 1, 1)).tolist(), outline=BLACK, width=3)
+        draw.rectangle(corners.tolist(), outline=WHITE)
 
 
 def named_sparingly(boxes: Sequence[Box]) -> list[Box]:

@@ -1,37 +1,35 @@
 """COCO's JSON: one file per split that lists images, categories and annotations."""
 
-import json
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
 
-from feedline.errors import FeedlineError, listing
 from feedline.media.image import MAX_PIXELS
 from feedline.media.outline import Outline, ring, runs_in_text
-from feedline.sources.files.finder import Finder, spread
+from feedline.sources.files.finder import Finder
 from feedline.sources.files.listing import Roots, glance, split_in
 from feedline.sources.files.memory import remembered
 from feedline.sources.files.split_files import dataset_root, file_of_split, split_files
-from feedline.sources.files.text import both_ends, is_whole, read_text
+from feedline.sources.files.text import both_ends, is_whole
 from feedline.sources.indexing.index import Watch, stored_index
 from feedline.sources.indexing.packed import PackedLayout, class_name
+from feedline.sources.layouts.boxes.coco_json import entries_of, id_key, image_files, load_lists
+from feedline.sources.layouts.boxes.coco_keypoints import CocoPoints
 from feedline.sources.layouts.boxes.layout import BoxLayout
 from feedline.sources.layouts.boxes.packer import ABSENT_IMAGE, BoxPacker, Corners, turned
 from feedline.sources.source import Note
 from feedline.storage.index import Index
 
-MAX_BYTES = 4 << 30
 _LIST = re.compile(r'"(images|annotations|categories)"\s*:\s*\[')
 _BOXES = re.compile(r'"(categories|category_id|bbox)"\s*:')
 _IMAGES = re.compile(r'"(images|annotations|file_name|image_id)"\s*:')
 _NONE = re.compile(r'"annotations"\s*:\s*\[\s*\]')
-_OUTLINE = re.compile(r'"segmentation"\s*:\s*\[[^"}]*\]')
+_POINTS = re.compile(r'"keypoints"\s*:\s*\[\s*[^\]\s]')
 _OTHER_TASKS = ("captions_", "stuff_", "panoptic_", "image_info_")
 
 
@@ -42,13 +40,13 @@ class CocoFiles(PackedLayout):
     options = ("images",)
 
     def __init__(self, path: Path, split: str | None, images: Roots | None = None) -> None:
-        arguments = (file_of_split(_files(path), path, split), dataset_root(path), images)
+        arguments = (file_of_split(self._files_of(path), path, split), dataset_root(path), images)
         scan = partial(_scan, self.packer, *arguments)
         self._attach(stored_index(("coco", self.kind, *arguments), scan))
 
     @classmethod
     def recognises(cls, path: Path) -> bool:
-        return bool(_files(path)) if path.is_dir() else _is_coco(path)
+        return bool(cls._files_of(path)) if path.is_dir() else _is_coco(path)
 
     @classmethod
     def root_among(cls, levels: Sequence[Path]) -> Path:
@@ -65,15 +63,19 @@ class CocoFiles(PackedLayout):
 
     @classmethod
     def label_files(cls, path: Path) -> Sequence[Path]:
-        return [file for files in _files(path).values() for file in files]
+        return [file for files in cls._files_of(path).values() for file in files]
 
     @classmethod
     def splits(cls, path: Path) -> list[str]:
-        return [split for split in _files(path) if split]
+        return [split for split in cls._files_of(path) if split]
 
     @classmethod
     def has_labels(cls, path: Path, split: str) -> bool:
-        return any(map(_has_annotations, _files(path)[split]))
+        return any(map(_has_annotations, cls._files_of(path)[split]))
+
+    @classmethod
+    def _files_of(cls, path: Path) -> dict[str | None, list[Path]]:
+        return _files(path, cls.packer.wants_keypoints)
 
 
 class Coco(BoxLayout, CocoFiles):
@@ -86,7 +88,7 @@ def _usual_files(path: Path) -> dict[str | None, list[Path]]:
 
 
 @remembered
-def _files(path: Path) -> dict[str | None, list[Path]]:
+def _files(path: Path, keypoints: bool) -> dict[str | None, list[Path]]:
     """By split: those in the usual places, or else any that are near."""
     found = dict(_usual_files(path))
     if not found:
@@ -95,13 +97,18 @@ def _files(path: Path) -> dict[str | None, list[Path]]:
         for file in [file for file in files if counts[file.rpartition("/")[0]] <= 8][:32]:
             if _has_boxes(path / file):
                 found.setdefault(split_in(file), []).append(path / file)
-    # A file of keypoints has boxes too, but only of people.
-    others = {
-        split: rest
-        for split, files in found.items()
-        if (rest := [file for file in files if not file.name.startswith("person_keypoints_")])
-    }
-    return others or found
+    suits = _has_keypoints if keypoints else _has_all_objects
+    best = {split: own for split, files in found.items() if (own := list(filter(suits, files)))}
+    return best or found
+
+
+def _has_all_objects(file: Path) -> bool:
+    """A file of keypoints has boxes too, but only of people."""
+    return not file.name.startswith("person_keypoints_")
+
+
+def _has_keypoints(file: Path) -> bool:
+    return not _has_all_objects(file) or bool(_POINTS.search(both_ends(file)))
 
 
 def _has_boxes(file: Path) -> bool:
@@ -125,16 +132,19 @@ def _scan(
     make: type[BoxPacker], file: Path, root: Path, roots: Roots | None, watch: Watch
 ) -> Index:
     watch(file)
-    images, annotations, categories = _load(file, make.wants_outlines)
+    keys = ("images", "annotations", "categories")
+    images, annotations, categories = load_lists(file, keys, "boxes", make.wants_outlines)
     packer = make(roots or root, watch)
     classes, labels = _classes(categories, annotations, file)
+    if points := CocoPoints(categories, annotations, file) if make.wants_keypoints else None:
+        packer.skeleton = points.skeleton
     numbers = _add_images(packer, images, file, root, roots, Finder(watch))
-    with _entries_of(annotations, "annotations", file) as each:
+    with entries_of(annotations, "annotations", file) as each:
         for entry in each:
             if not entry:
                 packer.notes.append(Note("empty annotations left out", str(file)))
                 continue
-            image_id, category_id = _key(entry["image_id"]), _key(entry["category_id"])
+            image_id, category_id = id_key(entry["image_id"]), id_key(entry["category_id"])
             if image_id not in numbers:
                 kind = "boxes of unknown images left out"
                 packer.notes.append(Note(kind, str(file), detail=f"image_id {image_id}"))
@@ -147,11 +157,12 @@ def _scan(
                 packer.add_box(
                     image,
                     labels[category_id],
-                    (0, 0, 0, 0) if outline else _corners(entry),
+                    (0, 0, 0, 0) if outline and not make.wants_boxes else _corners(entry),
                     ignore=bool(float(entry.get("ignore") or 0)),
                     crowd=bool(float(entry.get("iscrowd") or 0)),
                     area=float(entry.get("area") or 0),
                     outline=outline,
+                    keypoints=points.of(entry) if points else None,
                 )
     if annotations and "score" in annotations[0]:
         packer.notes.append(Note("files whose scores are passed over", str(file)))
@@ -173,38 +184,8 @@ def _outline(written: Any, size: tuple[int, int]) -> Outline | None:
     return Outline(rings) if rings else None
 
 
-def _load(file: Path, outlines: bool) -> list[list[Any]]:
-    text = read_text(file, MAX_BYTES)
-    try:
-        content = json.loads(text) if outlines else _parse(text)
-    except json.JSONDecodeError as error:
-        raise FeedlineError(
-            f"{file}, line {error.lineno}, column {error.colno}: this is not JSON ({error.msg})."
-        ) from None
-    except (ValueError, RecursionError) as error:
-        raise FeedlineError(f"{file} cannot be read as JSON ({error}).") from None
-    keys = ("images", "annotations", "categories")
-    for key in keys:
-        if not isinstance(content, dict) or not isinstance(content.get(key), list):
-            raise FeedlineError(f'{file} is not a COCO file of boxes: it has no list "{key}".')
-    return [content[key] for key in keys]
-
-
-def _parse(text: str) -> Any:
-    """Outlines are most of a file, and parsing them would take most of the time and memory."""
-    try:
-        return json.loads(_OUTLINE.sub('"segmentation":0', text))
-    except json.JSONDecodeError:
-        return json.loads(text)  # to fail at the right line and column
-
-
-def _key(id: object) -> str:
-    """1, 1.0 and "1" are one id."""
-    return str(int(id) if isinstance(id, float) and id.is_integer() else id)
-
-
 def _corners(entry: dict[str, Any]) -> Corners:
-    box = entry.get("bbox") if "segmentation" in entry else entry["bbox"]
+    box = entry.get("bbox") if "segmentation" in entry or "keypoints" in entry else entry["bbox"]
     if box is None or box == []:
         return 0, 0, 0, 0
     if not isinstance(box, list) or len(box) != 4:
@@ -223,13 +204,13 @@ def _classes(
     categories: list[Any], annotations: list[Any], file: Path
 ) -> tuple[list[str], dict[str, int]]:
     """The names in the order of their ids, and each category id's place among them."""
-    with _entries_of(annotations, "annotations", file) as each:
-        used = {_key(entry["category_id"]) for entry in each if entry}
+    with entries_of(annotations, "annotations", file) as each:
+        used = {id_key(entry["category_id"]) for entry in each if entry}
     names: dict[str, str] = {}
     parents: dict[str, str] = {}
-    with _entries_of(categories, "categories", file) as each:
+    with entries_of(categories, "categories", file) as each:
         for entry in each:
-            id, name = _key(entry["id"]), class_name(entry["name"])
+            id, name = id_key(entry["id"]), class_name(entry["name"])
             if entry["name"] is None or not name:
                 raise ValueError("its name is empty")
             if names.setdefault(id, name) != name:
@@ -252,48 +233,17 @@ def _add_images(
     finder: Finder,
 ) -> dict[str, int | None]:
     """The packer's number for each image id; None for an image that is absent."""
-    with _entries_of(images, "images", file) as each:
-        names = [str(entry["file_name"]) for entry in each]
-    if not (folders := finder.image_folders(file, root, spread(names), roots)):
-        raise FeedlineError(
-            f"None of the images of {file} ({listing(names, 2) or 'it lists none'}) is under "
-            f"{listing(roots.values()) if roots else root}; name their folder with the source's "
-            "`images`."
-        )
-    named: dict[str, str] = {}
+    names, files = image_files(images, file, root, roots, finder)
+    absent: dict[str, int | None] = {}
     ids, present = [], []
-    with _entries_of(images, "images", file) as each:
-        for name, found, entry in zip(names, finder.images(names, folders), each, strict=True):
-            id = _key(entry["id"])
-            if named.setdefault(id, name) != name:
-                raise ValueError(f"its id {id} is also that of {named[id]}")
+    with entries_of(images, "images", file) as each:
+        for name, found, entry in zip(names, files, each, strict=True):
+            id = id_key(entry["id"])
             if found:
                 height, width = float(entry.get("height") or 0), float(entry.get("width") or 0)
                 ids.append(id)
                 present.append((found, str(file), height, width))
             else:
+                absent[id] = None
                 packer.notes.append(Note(ABSENT_IMAGE, str(file), detail=name))
-    return dict.fromkeys(named) | dict(zip(ids, packer.add_images(present), strict=True))
-
-
-@contextmanager
-def _entries_of(entries: list[Any], key: str, file: Path) -> Iterator[Iterator[dict[str, Any]]]:
-    """Iterate over `entries`, and blame the current one for a missing or unusable field."""
-    at = 0
-
-    def each() -> Iterator[dict[str, Any]]:
-        nonlocal at
-        for entry in entries:
-            if not isinstance(entry, dict):
-                raise ValueError("it must be an object")
-            yield entry
-            at += 1
-
-    try:
-        yield each()
-    except FeedlineError:
-        raise
-    except KeyError as error:
-        raise FeedlineError(f'{file}: {key}[{at}] has no "{error.args[0]}".') from None
-    except (ValueError, TypeError, OverflowError) as error:
-        raise FeedlineError(f"{file}: {key}[{at}] cannot be used: {error}.") from None
+    return absent | dict(zip(ids, packer.add_images(present), strict=True))

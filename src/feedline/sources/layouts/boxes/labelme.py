@@ -22,6 +22,7 @@ from feedline.sources.files.text import both_ends, read_text, sample
 from feedline.sources.indexing.index import Watch, stored_index
 from feedline.sources.indexing.packed import PackedLayout, address_of, class_name, class_order
 from feedline.sources.layouts.boxes import per_image
+from feedline.sources.layouts.boxes.labelme_keypoints import Point, keypoints_of, skeleton_of
 from feedline.sources.layouts.boxes.layout import BoxLayout
 from feedline.sources.layouts.boxes.packer import LABELS_WITHOUT_IMAGE, BoxPacker
 from feedline.sources.source import Note
@@ -87,6 +88,14 @@ class _Annotation(NamedTuple):
     shapes: list[Any]
 
 
+class _Object(NamedTuple):
+    name: str
+    box: Any
+    outline: Outline
+    difficult: bool
+    group: str | None
+
+
 def _read(file: str) -> _Annotation | None:
     """None for a JSON file of another kind."""
     text = read_text(file, MAX_BYTES)
@@ -125,11 +134,12 @@ def _scan(
     for image in per_image.unlabelled(files.own, image_of.values(), annotations):
         packer.notes.append(Note("images without a label file left out", address_of(top, image)))
 
-    objects = {}
+    objects, points = {}, {}
     for text in sorted(image_of):
-        objects[text] = _objects(os.path.join(root, text), annotations[text], packer)
+        objects[text], points[text] = _objects(os.path.join(root, text), annotations[text], packer)
+    packer.skeleton = skeleton_of(point for each in points.values() for point in each)
     names = {name for each in objects.values() for name, *_ in each}
-    classes = class_order(names if packer.wants_outlines else names - {IGNORED}, known)
+    classes = class_order(names - {IGNORED} if packer.wants_boxes else names, known)
     labels = {name: label for label, name in enumerate(classes)}
     numbers = packer.add_images(
         [
@@ -139,12 +149,15 @@ def _scan(
     )
     for number, (text, each) in zip(numbers, objects.items(), strict=True):
         file = os.path.join(root, text)
-        for name, corners, outline, ignore in each:
+        keypoints = keypoints_of(each, points[text], packer.skeleton, file, packer.notes)
+        for (name, box, outline, ignore, _), own in zip(each, keypoints, strict=True):
             if name not in labels:
                 packer.notes.append(Note("regions to ignore left out", file))
                 continue
             try:
-                packer.add_box(number, labels[name], corners, ignore=ignore, outline=outline)
+                packer.add_box(
+                    number, labels[name], box, ignore=ignore, outline=outline, keypoints=own
+                )
             except ValueError as error:
                 raise FeedlineError(f'{file}: a shape "{name}" cannot be used: {error}.') from None
     return packer.pack(classes, list_file or (f"{root} ({split})" if split else root))
@@ -152,11 +165,9 @@ def _scan(
 
 def _objects(
     file: str, annotation: _Annotation, packer: BoxPacker
-) -> list[tuple[str, Any, Outline, bool]]:
-    """Each one's class, box, outline, and whether it is `difficult`.
-
-    Shapes with one label and `group_id` are one object.
-    """
+) -> tuple[list[_Object], list[Point]]:
+    """Shapes with one label and `group_id` are one object. Points are kept only as keypoints."""
+    keypoints = []
     groups: dict[Any, list[tuple[NDArray[np.float64], NDArray[np.bool_] | None]]] = {}
     for at, shape in enumerate(annotation.shapes):
         try:
@@ -164,27 +175,31 @@ def _objects(
             if shape["label"] is None or not name:
                 raise ValueError("its label is empty")
             points = ring(shape["points"])
+            group = None if shape.get("group_id") is None else str(shape["group_id"])
+            if kind == "point" and packer.wants_keypoints:
+                keypoints += [Point(name, group, x, y) for x, y in points.tolist()]
+                continue
             if kind in _THIN or len(points) < (3 if kind == "polygon" else 2):
                 packer.notes.append(Note("points and lines left out", file, detail=name))
                 continue
             points, pixels = _ring(kind, points), None
             if kind == "mask" and packer.wants_outlines:
                 pixels = _pasted(shape["mask"], points[0], annotation, file)
-            group = shape.get("group_id")
-            key = (name, at if group is None else str(group), shape.get("difficult") is True)
+            key = (name, at if group is None else group, shape.get("difficult") is True)
             groups.setdefault(key, []).append((points, pixels))
         except KeyError as error:
             raise FeedlineError(f'{file}: shapes[{at}] has no "{error.args[0]}".') from None
         except (ValueError, TypeError, OverflowError) as error:
             raise FeedlineError(f"{file}: shapes[{at}] cannot be used: {error}.") from None
     objects = []
-    for (name, _, difficult), parts in groups.items():
+    for (name, group, difficult), parts in groups.items():
         points = np.concatenate([points for points, _ in parts])
         outline = Outline([points for points, pixels in parts if pixels is None])
         if drawn := [pixels for _, pixels in parts if pixels is not None]:
             outline = outline._replace(runs=runs_of(np.logical_or.reduce(drawn)))
-        objects.append((name, (*points.min(0), *points.max(0)), outline, difficult))
-    return objects
+        box, group = (*points.min(0), *points.max(0)), group if isinstance(group, str) else None
+        objects.append(_Object(name, box, outline, difficult, group))
+    return objects, keypoints
 
 
 def _ring(kind: str, points: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -1,7 +1,7 @@
 """What the layouts of boxes share: serving packed boxes in pixels of the upright image."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,16 +10,11 @@ from feedline.errors import BadRecordError
 from feedline.media.image import ImageHeader, read_header
 from feedline.sources.indexing.packed import PackedLayout
 from feedline.sources.record import Record
+from feedline.sources.source import Kind
 from feedline.storage.index import Index
+from feedline.targets.truth import Truth, box_areas
 
-
-class Truth(NamedTuple):
-    """All of an image's boxes, for evaluation."""
-
-    boxes: NDArray[np.float32]  #: [n, 4], xyxy in pixels of the upright image
-    labels: NDArray[np.int64]  #: [n]
-    crowd: NDArray[np.bool_]  #: [n], regions to ignore: crowds and `difficult` boxes
-    areas: NDArray[np.float64]  #: [n], the file's where it has one, and otherwise the box's
+__all__ = ["BoxLayout", "Truth"]
 
 
 class BoxLayout(PackedLayout):
@@ -29,7 +24,7 @@ class BoxLayout(PackedLayout):
     record is first fetched. That raises `BadRecordError` if the image does not fit its annotation.
     """
 
-    kind = "boxes"
+    kind: ClassVar[Kind] = "boxes"
     #: Whether the packed boxes are fractions of the upright image rather than pixels.
     relative: ClassVar[bool] = False
 
@@ -40,21 +35,19 @@ class BoxLayout(PackedLayout):
         self._headers = np.zeros((len(self), 3), np.int32)  # zeros until read
 
     def __getitem__(self, index: int) -> Record:
-        start = self._index["starts"][:-1][index]
-        rows = slice(start, start + self.box_counts[index])
+        rows = self._trained_rows(index)
         boxes, labels = self._boxes(index, rows), self._index["labels"][rows].astype(np.int64)
         return Record(self.ids[index], file=self.file(index), boxes=boxes, labels=labels)
 
     def truth(self, index: int) -> Truth:
         """The record's boxes, followed by its regions to ignore."""
-        starts = self._index["starts"]
-        rows = slice(starts[:-1][index], starts[1:][index])
+        rows = self._all_rows(index)
         boxes, areas = self._boxes(index, rows), self._index["areas"][rows]
         return Truth(
             boxes,
             self._index["labels"][rows].astype(np.int64),
             np.arange(len(boxes)) >= self.box_counts[index],
-            np.where(areas > 0, areas, (boxes[:, 2:] - boxes[:, :2]).prod(1, dtype=np.float64)),
+            np.where(areas > 0, areas, box_areas(boxes)),
         )
 
     @property
@@ -68,6 +61,14 @@ class BoxLayout(PackedLayout):
 
     def annotations(self) -> Sequence[NDArray[Any]]:
         return [self._index[name] for name in ("starts", "counts", "boxes", "labels")]
+
+    def _all_rows(self, index: int) -> slice:
+        starts = self._index["starts"]
+        return slice(starts[:-1][index], starts[1:][index])
+
+    def _trained_rows(self, index: int) -> slice:
+        start = self._index["starts"][:-1][index]
+        return slice(start, start + self.box_counts[index])
 
     def _boxes(self, index: int, rows: slice) -> NDArray[np.float32]:
         boxes, header = self._index["boxes"][rows], self._header(index)

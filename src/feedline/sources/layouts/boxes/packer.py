@@ -5,7 +5,7 @@ import math
 from array import array
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +18,7 @@ from feedline.sources.indexing.index import Watch
 from feedline.sources.indexing.packed import pack, record_id
 from feedline.sources.source import Note
 from feedline.storage.index import Index
+from feedline.targets.skeleton import Skeleton
 
 Corners = tuple[float, float, float, float]  #: xyxy
 
@@ -47,6 +48,9 @@ class BoxPacker:
 
     #: Whether readers need to parse outlines, which cost most of the time and are not kept here.
     wants_outlines: ClassVar[bool] = False
+    wants_boxes: ClassVar[bool] = True  #: also of objects that have an outline
+    wants_keypoints: ClassVar[bool] = False  #: if so, readers set `skeleton` too
+    skeleton = Skeleton()
 
     def __init__(
         self,
@@ -102,6 +106,7 @@ class BoxPacker:
         crowd: bool = False,
         area: float = 0,
         outline: Outline | None = None,
+        keypoints: NDArray[Any] | None = None,
     ) -> None:
         """A `crowd` is a region to `ignore` too, except in a mask, where it has its class."""
         self._rows.extend((image, ignore or crowd, label, *corners, area, line))
@@ -112,8 +117,9 @@ class BoxPacker:
             raise FeedlineError(f"{where} has no images{self._why()}.")
         files = list(self._numbers)
         sizes = np.array(self._sizes, np.int32)
-        rows = self._cleaned(np.frombuffer(self._rows).reshape(-1, 9), sizes, files, classes)
-        if not len(rows):
+        rows = np.frombuffer(self._rows).reshape(-1, 9)
+        kept = np.flatnonzero(self._clean(rows, sizes, files, classes))
+        if not len(rows := rows[kept]):
             raise FeedlineError(
                 f"{where} has {len(files):,} images, but none of them has a box{self._why()}. "
                 "Check that the labels are there, and named like their images."
@@ -121,8 +127,9 @@ class BoxPacker:
         order = sorted(range(len(files)), key=lambda n: record_id(self._root, files[n]))
         records = np.argsort(order)[rows[:, _IMAGE].astype(np.intp)]
         trainable = records[rows[:, _IGNORE] == 0]
-        rows = rows[np.lexsort((rows[:, _IGNORE], records))]
-        return pack(
+        places = np.lexsort((rows[:, _IGNORE], records))
+        rows = rows[places]
+        index = pack(
             self._root,
             [files[n] for n in order],
             classes,
@@ -134,16 +141,26 @@ class BoxPacker:
             labels=rows[:, _LABEL].astype(np.int32),
             areas=rows[:, _AREA],
         )
+        self._add_columns(index, kept[places])
+        return index
 
-    def _cleaned(
+    def _add_columns(self, index: Index, kept: NDArray[np.intp]) -> None:
+        """Those of a subclass. `kept` has, for each packed box, its place among those added."""
+
+    def _details(self) -> NDArray[np.float64]:
+        """For each box that was added, what else must be equal if it is to count as a repeat."""
+        return np.zeros((len(self._rows) // 9, 0))
+
+    def _clean(
         self,
         rows: NDArray[np.float64],
         sizes: NDArray[np.int32],
         files: Sequence[str],
         classes: Sequence[str],
-    ) -> NDArray[np.float64]:
-        """The rows, clipped to their images, without those that are no box or come twice."""
-        same = np.ascontiguousarray(rows[:, :_AREA]).view(f"V{8 * _AREA}").ravel()
+    ) -> NDArray[np.bool]:
+        """Clip the rows to their images, and say which are boxes that have not come before."""
+        same = np.ascontiguousarray(np.column_stack([rows[:, :_AREA], self._details()]))
+        same = same.view(f"V{8 * same.shape[1]}").ravel()
         repeated = np.ones(len(rows), bool)
         repeated[np.unique(same, return_index=True)[1]] = False
         corners = rows[:, _CORNERS]
@@ -160,7 +177,7 @@ class BoxPacker:
                 detail = f"{classes[label]} in {record_id(self._root, files[image])}"
                 origin = self._origins[image]
                 self.notes.append(Note(kind, origin, self._line_of(origin, line) or None, detail))
-        return rows[has_area & ~repeated]
+        return has_area & ~repeated
 
     def _why(self) -> str:
         if not self.notes:

@@ -37,6 +37,7 @@ from feedline.sources.layouts.boxes.packer import (
 )
 from feedline.sources.layouts.boxes.yolo_config import (
     MAX_CLASSES,
+    MAX_FRACTION,
     ROW,
     Config,
     Places,
@@ -44,6 +45,7 @@ from feedline.sources.layouts.boxes.yolo_config import (
     names_by_folder,
     read_config,
 )
+from feedline.sources.layouts.boxes.yolo_keypoints import YoloPoints
 from feedline.sources.source import Note
 from feedline.storage import tree
 from feedline.storage.concurrency import concurrently
@@ -51,7 +53,6 @@ from feedline.storage.index import Index
 from feedline.storage.path import StoragePath
 from feedline.storage.urls import can_list
 
-MAX_FRACTION = 1.5  # up to here a box overhangs its image; beyond, the numbers are pixels
 _COMMENTS = re.compile(r"(\s*#.*)*\s*")
 # The last folder in a path that is one of these: images/train/a.jpg has labels/train/a.txt.
 _TWIN = re.compile(r"(.*[/\\])(?:images|jpegimages|labels|annotations)(?=[/\\]|$)", re.IGNORECASE)
@@ -185,6 +186,8 @@ def _scan(
         return [row for row in read_lines(pair[1], MAX_LABEL_BYTES) if not row[1].startswith("#")]
 
     packer = make(roots or config.bases[0], watch)
+    if points := YoloPoints(config, watch) if make.wants_keypoints else None:
+        packer.skeleton = points.skeleton
     places: Places = config.splits[split] if split and not roots else [(".", str(config.bases[0]))]
     if roots:
         pairs = _pairs_apart(config, roots, split, packer.notes, watch)
@@ -202,13 +205,14 @@ def _scan(
         names, extra = names_in[_folder(file)] if file else None, 0
         for line, row in rows:
             try:
-                label, corners, rest = _parse_row(row, names, config.keypoints)
+                label, corners, rest, after = _parse_row(row, names, config.keypoints)
+                keypoints = points.of(label, after) if points else None
             except ValueError as error:
                 raise FeedlineError(f"{file}, line {line}: {error}.") from None
             highest, extra = max(highest, label), extra or (line if len(rest) == 1 else 0)
             label = labels[names[label]] if names else label
             outline = Outline([ring(rest)]) if rest[1:] and packer.wants_outlines else None
-            packer.add_box(number, label, corners, line=line, outline=outline)
+            packer.add_box(number, label, corners, line=line, outline=outline, keypoints=keypoints)
         if extra:
             kind = "label files whose sixth number, a confidence or a track id, is passed over"
             packer.notes.append(Note(kind, str(file), extra))
@@ -308,16 +312,15 @@ def _under(folder: str, suffixes: tuple[str, ...], watch: Watch) -> list[str]:
 
 def _parse_row(
     row: str, names: list[str] | None, keypoints: bool
-) -> tuple[int, Corners, list[float]]:
-    """A row's class, box, and polygon or sixth number. A `ValueError` says what is wrong."""
+) -> tuple[int, Corners, list[float], list[float]]:
+    """A row's class, box, polygon or sixth number, and keypoints. May raise `ValueError`."""
     if "," in row and "." not in row and re.search(r"\d,\d+[\s;]+\d", row):
         raise ValueError("the numbers have decimal commas; write 0.5, not 0,5")
     try:
         label, *values = map(float, row.replace(",", " ").split())
     except ValueError:
         raise ValueError(f'"{row[:60]}" is not a row of numbers') from None
-    if keypoints:
-        values = values[:4]
+    values, points = (values[:4], values[4:]) if keypoints else (values, [])
     extra = [values.pop()] if len(values) == 5 else []
     if extra and not (extra[0] >= 0 and (extra[0] <= 1 or extra[0].is_integer())):
         raise ValueError(
@@ -341,6 +344,7 @@ def _parse_row(
             )
     if len(values) == 4:
         x, y, width, height = values
-        return int(label), (x - width / 2, y - height / 2, x + width / 2, y + height / 2), extra
+        corners = (x - width / 2, y - height / 2, x + width / 2, y + height / 2)
+        return int(label), corners, extra, points
     xs, ys = values[::2], values[1::2]
-    return int(label), (min(xs), min(ys), max(xs), max(ys)), values
+    return int(label), (min(xs), min(ys), max(xs), max(ys)), values, []

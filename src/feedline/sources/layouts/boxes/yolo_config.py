@@ -32,6 +32,7 @@ from feedline.storage.path import StoragePath
 from feedline.system import yamlfile
 
 MAX_CLASSES = 100_000
+MAX_FRACTION = 1.5  # up to here a box overhangs its image; beyond, the numbers are pixels
 _CLASS_KEYS = re.compile(r"""^\{?["']?(names|nc)["']?\s*:""", re.MULTILINE)
 _NAMES_KEY = re.compile(r"^names\s*:", re.MULTILINE)
 _SPLIT_KEYS = re.compile(r"""\b(names|nc|train(ing)?|val(id|idation)?|test)["']?\s*:""")

@@ -2,8 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from hashlib import blake2b
-from itertools import pairwise
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -13,18 +11,25 @@ from feedline.errors import BadRecordError, FeedlineError
 from feedline.media.cache import PixelCache
 from feedline.media.class_mask import IGNORE
 from feedline.media.frames import cached
-from feedline.media.image import MAX_PIXELS, read_header, upright
+from feedline.media.image import read_header, upright
 from feedline.media.outline import Outline, box_ring
 from feedline.order.hashing import fold
 from feedline.sources.indexing.packed import PackedLayout, pack, record_id
 from feedline.sources.layouts.boxes import coco, labelme, yolo
+from feedline.sources.layouts.boxes.packed_outlines import (
+    NO_OUTLINE,
+    checked_outline,
+    key_of_arrays,
+    outline_at,
+    outline_columns,
+    starts,
+)
 from feedline.sources.layouts.boxes.packer import BoxPacker, Corners
 from feedline.sources.record import Record
 from feedline.sources.source import Note
 from feedline.storage.index import Index
 
 _BACKGROUND = ("background", "_background_", "__background__")
-_REACH = 4  # image sizes; drawing takes memory in proportion to an outline's length
 
 
 class Shape(NamedTuple):
@@ -40,6 +45,7 @@ class OutlinePacker(BoxPacker):
     """Takes what a reader of boxes gives, and keeps the outlines."""
 
     wants_outlines = True
+    wants_boxes = False
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
@@ -54,21 +60,14 @@ class OutlinePacker(BoxPacker):
         line: int = 0,
         ignore: bool = False,
         crowd: bool = False,
-        area: float = 0,
         outline: Outline | None = None,
+        **unused: Any,
     ) -> None:
-        (height, width), origin = self._sizes[image], self._origins[image]
-        rings, runs = outline or Outline()
-        rings = [ring for ring in rings if len(ring) > 2]
-        if len(runs) and height < MAX_PIXELS and (runs.min() < 0 or runs.sum() != height * width):
-            raise ValueError(f"its run-length code does not cover {width} × {height} pixels")
-        if not (outlined := bool(rings or len(runs))):
-            kind = "objects without an outline, whose boxes are ignored"
-            self.notes.append(Note(kind, origin, line or None))
-            rings = [box_ring(*corners)]
-        if any(abs(ring).max() > _REACH * max(height, width) for ring in rings):
-            raise ValueError("its outline lies far outside the image")
-        outline = Outline(rings, runs.astype(np.uint32))
+        outline = checked_outline(outline, self._sizes[image])
+        if not (outlined := outline is not None):
+            self.notes.append(Note(NO_OUTLINE, self._origins[image], line or None))
+            outline = checked_outline(Outline([box_ring(*corners)]), self._sizes[image])
+        assert outline is not None
         self._shapes[image].append(Shape(-1 if ignore else label, crowd, outlined, outline))
 
     def pack(self, classes: Sequence[str], where: object) -> Index:
@@ -91,29 +90,17 @@ class OutlinePacker(BoxPacker):
             )
         numbers = {name: n for n, name in enumerate(own, 1)} | {labelme.IGNORED: IGNORE}
         values = [*(numbers.get(name, 0) for name in classes), IGNORE]  # the last is label -1's
-        rings = [ring for shape in shapes for ring in shape.outline.rings]
         columns: dict[str, Any] = {
             "sizes": np.array([self._sizes[image] for image in images], np.int32),
-            "starts": _starts(len(self._shapes[image]) for image in images),
+            "starts": starts(len(self._shapes[image]) for image in images),
             "labels": np.array([values[shape.label] for shape in shapes], np.uint8),
             "crowd": np.array([shape.crowd for shape in shapes]),
             "outlined": np.array([shape.outlined for shape in shapes]),
-            "rings": _starts(len(shape.outline.rings) for shape in shapes),
-            "corners": _starts(map(len, rings)),
-            "points": np.concatenate([np.zeros((0, 2)), *rings]),  # float32 would move pixels
-            "codes": _starts(len(shape.outline.runs) for shape in shapes),
-            "runs": np.concatenate([shape.outline.runs for shape in shapes]),
+            **outline_columns([shape.outline for shape in shapes]),
         }
         index = pack(self._root, files, ["background", *own], self.notes, **columns)
-        digest = blake2b(digest_size=8)
-        for column in columns.values():
-            digest.update(column)
-        index.facts["key"] = int.from_bytes(digest.digest())
+        index.facts["key"] = key_of_arrays(columns.values())
         return index
-
-
-def _starts(lengths: Iterable[int]) -> NDArray[np.int64]:
-    return np.cumsum([0, *lengths], dtype=np.int64)
 
 
 class OutlineLayout(PackedLayout):
@@ -149,13 +136,10 @@ class OutlineLayout(PackedLayout):
         scale = np.array(size[::-1] if self.relative else (1, 1), np.float64)
         shapes = []
         for row in range(*packed["starts"][index : index + 2]):
-            corners = packed["corners"][packed["rings"][row] : packed["rings"][row + 1] + 1]
-            rings = [packed["points"][start:end] * scale for start, end in pairwise(corners)]
-            runs = packed["runs"][slice(*packed["codes"][row : row + 2])]
             label, crowd, outlined = (
                 packed[c][row].item() for c in ("labels", "crowd", "outlined")
             )
-            shapes.append(Shape(label, crowd, outlined, Outline(rings, runs)))
+            shapes.append(Shape(label, crowd, outlined, outline_at(packed, row, scale)))
         return shapes, size, 1 if size == header.size else header.orientation
 
     def _paint(self, index: int) -> NDArray[np.uint8]:

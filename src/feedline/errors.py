@@ -41,7 +41,9 @@ def suggest(word: object, choices: Iterable[str], kind: str) -> str:
     """The end of a message about an unknown `word`: the nearest of `choices`, then the list."""
     names = list(choices)
     by_case = {name.lower(): name for name in names}
-    near = difflib.get_close_matches(str(word).lower(), by_case, n=1)
+    near = difflib.get_close_matches(str(word).lower(), by_case, n=2)
+    if near[1:] and near[0].startswith(f"{near[1]}_") and str(word).isalpha():
+        del near[0]  # one word does not mean classify_video rather than classify
     hint = f'did you mean "{by_case[near[0]]}"? The' if near else "the"
     return f"{hint} {kind} are {listing(names)}." if names else f"there are no {kind}."
 

@@ -75,8 +75,12 @@ def _entries(key: str, entries: list[Commented]) -> Iterator[str]:
 
 def _keys(keys: Commented, first: str = "", indent: str = "") -> Iterator[str]:
     for number, (key, (value, comment)) in enumerate(keys.items()):
-        line = f"{indent if number else first}{key}: {_flow(value)}"
-        if not comment:
+        line = f"{indent if number else first}{_flow(key)}: {_flow(value)}"
+        if isinstance(value, dict) and len(line) > WIDTH:
+            yield from [indent + _comment(comment)] * bool(comment)
+            yield f"{indent if number else first}{_flow(key)}:"
+            yield from _keys({k: (v, "") for k, v in value.items()}, f"{indent}  ", f"{indent}  ")
+        elif not comment:
             yield line
         elif len(line) + len(comment) + 4 <= WIDTH:
             yield f"{line}  {_comment(comment)}"

@@ -24,6 +24,8 @@ class Head(NamedTuple):
     background: Literal["first", "last"] = "last"
     #: The names whose rows are [class, coordinate]. The others' are [anchor, class].
     class_major: Sequence[str] = ()
+    #: Weights whose shape follows the data in another way. Where it differs, they start afresh.
+    others: Sequence[str] = ()
 
 
 def set_head(model: nn.Module, head: Head) -> None:

@@ -1,6 +1,7 @@
-"""Classifiers, detectors and segmenters from torchvision."""
+"""Classifiers, detectors and segmenters from torchvision, as it publishes them."""
 
 import importlib
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ from feedline.models.heads import (
     with_rows_by_name,
 )
 from feedline.models.provider import Provided, Provider, Request
+from feedline.models.roi_outputs import keypoint_weights, use_own_outputs, with_own_outputs
 from feedline.models.timm_models import require_sizes
 
 PREFIX = "torchvision/"
@@ -28,10 +30,15 @@ _PRETRAINED_ARGS: dict[str, dict[str, Any]] = {
     "googlenet": {"transform_input": True},
     "inception_v3": {"transform_input": True},
     "fasterrcnn_resnet50_fpn": {"frozen_norm_eps": 0.0},
+    "maskrcnn_resnet50_fpn": {"frozen_norm_eps": 0.0},
+    "keypointrcnn_resnet50_fpn": {"frozen_norm_eps": 0.0},
     "retinanet_resnet50_fpn": {"frozen_norm_eps": 0.0},
     "fcos_resnet50_fpn": {"frozen_norm_eps": 1e-5},
     "fasterrcnn_mobilenet_v3_large_fpn": {"frozen_norm_eps": 1e-5},
     "fasterrcnn_mobilenet_v3_large_320_fpn": {"frozen_norm_eps": 1e-5},
+}
+_RESERVED = {
+    *("weights", "weights_backbone", "num_classes", "num_keypoints", "aux_logits", "aux_loss")
 }
 _BACKBONES = ("net.backbone.body", "net.backbone", "backbone")  # `body` is under a feature pyramid
 
@@ -46,11 +53,14 @@ class WithoutBackground(nn.Module):
         self.net = net
         if net.transform.fixed_size is None:  # SSD's anchors are made for one size
             net.transform.resize = _unchanged
+        use_own_outputs(net)
 
     def forward(self, images: list[Tensor], targets: list[dict[str, Tensor]] | None = None) -> Any:
         if targets is not None:
             return self.net(images, [each | {"labels": each["labels"] + 1} for each in targets])
-        found = (each | {"labels": each["labels"] - 1} for each in self.net(images))
+        found = (
+            with_own_outputs(each) | {"labels": each["labels"] - 1} for each in self.net(images)
+        )
         # RetinaNet and FCOS can answer with the background.
         return [{key: rows[each["labels"] >= 0] for key, rows in each.items()} for each in found]
 
@@ -59,17 +69,11 @@ def _unchanged(image: Tensor, target: Any) -> tuple[Tensor, Any]:
     return image, target
 
 
-def _build(family: str, request: Request) -> Provided:
-    name, published = _find(family, request.name)
+def build_published(family: str, request: Request, kind: str = "") -> Provided:
+    """`family` is a package of torchvision.models. `kind` begins the names of a task's R-CNNs."""
+    name, published = find_published(family, request.name, kind)
     args, is_detector = request.args, family == "detection"
-    for key in args.keys() & {
-        "weights",
-        "weights_backbone",
-        "num_classes",
-        "aux_logits",
-        "aux_loss",
-    }:
-        raise FeedlineError(f"leave `{key}` out of `args`; feedline sets it.")
+    refuse_reserved(args)
     implied = dict(_PRETRAINED_ARGS.get(name, {})) if request.pretrained else {}
     if name.startswith("vit_") and request.pretrained:
         implied["image_size"] = published.meta["min_size"][0]
@@ -83,25 +87,36 @@ def _build(family: str, request: Request) -> Provided:
         head = names_with_class_rows(build)
     else:  # some classifiers cannot be built without memory, but all end in their head
         head = [key for key, _ in model.named_parameters()][-2:]
-    boxes = [key for key in head if ".bbox_pred." in key]
-    set_head(model, Head(head, "first", boxes) if is_detector else Head(head))
+    set_head(model, detector_head(model, head) if is_detector else Head(head))
     parts = (part for part in _BACKBONES if part in dict(model.named_modules()))
     vars(model)["backbone_patterns"] = all_but_head(model, next(parts, ""))
     if request.download:
-        _load_published(model, name, published, request)
+        load_published(model, name, published, request)
     set_defaults(model, request, detector=is_detector)
     if not is_detector:
         require_sizes(model, request.name, request.sizes)
     return model, args, implied
 
 
-def _find(family: str, given: str) -> tuple[str, Any]:
+def refuse_reserved(args: dict[str, Any]) -> None:
+    for key in args.keys() & _RESERVED:
+        raise FeedlineError(f"leave `{key}` out of `args`; feedline sets it.")
+
+
+def detector_head(model: nn.Module, names: Sequence[str]) -> Head:
+    """`names` are those of the weights with rows for each class."""
+    unscored = [name for name in names if ".bbox_pred." in name or ".mask_predictor." in name]
+    return Head(names, "first", unscored, keypoint_weights(model))
+
+
+def find_published(family: str, given: str, kind: str = "") -> tuple[str, Any]:
     """The architecture and the published weights that `NAME` or `NAME.WEIGHTS` stands for."""
     from torchvision.models import get_model_weights, list_models
 
     name, _, tag = given.removeprefix(PREFIX).partition(".")
     module = importlib.import_module(f"torchvision.models.{family}".rstrip("."))
-    known = list_models(module, exclude=["maskrcnn*", "keypointrcnn*"])
+    known = list_models(module, f"{kind}*", None if kind else ["maskrcnn*", "keypointrcnn*"])
+    known += [kind] if kind else []  # to be suggested; that one is built on a timm backbone
     if name not in known:
         raise FeedlineError(
             f'torchvision has no model "{name}" for this task; {suggest(name, known, "models")}'
@@ -124,6 +139,8 @@ def _untrained(family: str, name: str, args: dict[str, Any], classes: int) -> nn
     }
     if family:
         settings["weights_backbone"] = None
+    if name.startswith("keypointrcnn") and "skeleton" in settings:
+        settings["num_keypoints"] = len(settings.pop("skeleton")["names"])
     if name in ("googlenet", "inception_v3"):  # which would answer with several outputs
         settings = {"aux_logits": False, "init_weights": True} | settings
     try:
@@ -138,7 +155,7 @@ def _untrained(family: str, name: str, args: dict[str, Any], classes: int) -> nn
     return WithoutBackground(net) if family == "detection" else net
 
 
-def _load_published(model: nn.Module, name: str, published: Any, request: Request) -> None:
+def load_published(model: nn.Module, name: str, published: Any, request: Request) -> None:
     from torchvision.models import get_model
 
     try:  # through a model, since only its layers know the older names in some files
@@ -154,7 +171,8 @@ def _load_published(model: nn.Module, name: str, published: Any, request: Reques
         old, weights = old[1:], {f"net.{key}": value for key, value in weights.items()}
     weights, own = with_rows_by_name(model, weights, old, request.class_names), model.state_dict()
     fitting = {n: value for n, value in weights.items() if n in own and value.shape == own[n].shape}
-    spared = {*head_of(model).names, *(name for name in own if name.endswith("batches_tracked"))}
+    head, counters = head_of(model), (name for name in own if name.endswith("batches_tracked"))
+    spared = {*head.names, *head.others, *counters}
     if misfits := [name for name in own if name not in fitting and name not in spared]:
         raise FeedlineError(
             f"with these `args`, the weights of {request.name} do not fit: {listing(misfits, 3)}."
@@ -162,8 +180,12 @@ def _load_published(model: nn.Module, name: str, published: Any, request: Reques
     model.load_state_dict(own | fitting)
 
 
+def offers(name: str) -> bool:
+    return name.startswith(PREFIX)
+
+
 def _provider(family: str) -> Provider:
-    return Provider(f"{PREFIX}NAME", lambda name: name.startswith(PREFIX), partial(_build, family))
+    return Provider(f"{PREFIX}NAME", offers, partial(build_published, family))
 
 
 CLASSIFIERS, DETECTORS, SEGMENTERS = map(_provider, ("", "detection", "segmentation"))

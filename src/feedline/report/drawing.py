@@ -1,4 +1,4 @@
-"""Text and boxes on pictures."""
+"""Text, boxes, masks and keypoints on pictures."""
 
 import colorsys
 from collections.abc import Iterable, Sequence
@@ -7,7 +7,9 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
+import cv2
 import numpy as np
+from numpy.typing import ArrayLike
 from PIL import Image, ImageDraw, ImageFont
 
 from feedline.media.image import Pixels
@@ -51,6 +53,42 @@ def draw_boxes(picture: Image.Image, boxes: Iterable[Box], size: int) -> None:
     for corner, text, colour in tags:
         if text:
             draw_tag(picture, corner, text, colour, size)
+
+
+def draw_masks(picture: Image.Image, masks: Iterable[ArrayLike], colours: Iterable[Colour]) -> None:
+    """Tint each mask and trace its edge. A mask is [h, w] of any size, and spans the picture."""
+    width = max(1, round(max(picture.size) / 400))
+    brush = np.ones((2 * width + 1,) * 2, np.uint8)
+    for mask, colour in zip(masks, colours, strict=False):
+        pixels = np.ascontiguousarray(mask, np.uint8) * np.uint8(255)
+        inside = (cv2.resize(pixels, picture.size) > 127).astype(np.uint8)
+        opacity = 255 * inside - 155 * cv2.erode(inside, brush)
+        picture.paste(colour, mask=Image.fromarray(opacity))
+
+
+def draw_keypoints(
+    picture: Image.Image,
+    points: ArrayLike,
+    shown: ArrayLike,
+    names: Sequence[str],
+    colours: Iterable[Colour],
+    edges: Sequence[Sequence[int]] = (),
+) -> None:
+    """`points` is [n, K, 2] and `shown` [n, K]. A point has its own colour, an edge its object's.
+
+    Points that are named as left are all of one colour, and those named as right of another.
+    """
+    draw, radius = ImageDraw.Draw(picture), max(2.5, max(picture.size) / 160)
+    sides = [next((n for n, s in enumerate(("left", "right")) if s in x.lower()), 2) for x in names]
+    inks = [class_colour(1 + n) for n in (sides if 0 in sides else range(len(names)))]
+    for own, seen, colour in zip(np.asarray(points), np.asarray(shown), colours, strict=False):
+        drawn = seen & np.isfinite(own).all(1)
+        for ends in map(list, edges):
+            if drawn[ends].all():
+                draw.line(own[ends].ravel().tolist(), colour, round(0.7 * radius))
+        for at in np.flatnonzero(drawn):
+            x, y = own[at].tolist()
+            draw.ellipse((x - radius, y - radius, x + radius, y + radius), inks[at], BLACK)
 
 
 def draw_tag(

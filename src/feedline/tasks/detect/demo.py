@@ -4,7 +4,17 @@ from pathlib import Path
 
 import numpy as np
 
-from feedline.tasks.common.demo_shapes import HEIGHT, SHAPES, WIDTH, Shapes, save, scenes
+from feedline.tasks.common.demo_shapes import (
+    HEIGHT,
+    SHAPES,
+    WIDTH,
+    Shapes,
+    save,
+    scenes,
+    write_yolo,
+    write_yolo_config,
+    yolo_row,
+)
 
 PLAN = """\
 task: detect
@@ -33,13 +43,9 @@ schedule: {name: cosine, warmup_epochs: 1, floor: 0.1}
 def write(folder: Path) -> None:
     rng = np.random.default_rng(0)
     for split, count in (("train", 400), ("val", 40)):
-        labels = folder / "day" / split / "labels"
-        labels.mkdir(parents=True)
-        for name, pixels, shapes in scenes(rng, count, dark=False):
-            save(pixels, labels.with_name("images") / f"{name}.jpg")
-            (labels / f"{name}.txt").write_text(_as_yolo(shapes), "utf-8")
-    config = f"train: train/images\nval: val/images\nnames: [{', '.join(SHAPES)}]\n"
-    (folder / "day" / "data.yaml").write_text(config, "utf-8")
+        drawn = scenes(rng, count, dark=False)
+        write_yolo(folder / "day", split, ((n, pixels, _as_yolo(s)) for n, pixels, s in drawn))
+    write_yolo_config(folder / "day", SHAPES)
     for name, pixels, shapes in scenes(rng, 125, dark=True):
         save(pixels, folder / "night" / f"{name}.jpg")
         (folder / "night" / f"{name}.xml").write_text(_as_voc(shapes), "utf-8")
@@ -51,8 +57,10 @@ def _boxes(shapes: Shapes) -> list[tuple[str, list[float]]]:
 
 def _as_yolo(shapes: Shapes) -> str:
     return "".join(
-        f"{list(SHAPES).index(shape)} {(x0 + x1) / 2 / WIDTH:.5f} {(y0 + y1) / 2 / HEIGHT:.5f} "
-        f"{(x1 - x0) / WIDTH:.5f} {(y1 - y0) / HEIGHT:.5f}\n"
+        yolo_row(
+            list(SHAPES).index(shape),
+            np.array([[x0 + x1, y0 + y1], [x1 - x0, y1 - y0]]) / [[2], [1]],
+        )
         for shape, (x0, y0, x1, y1) in _boxes(shapes)
     )
 

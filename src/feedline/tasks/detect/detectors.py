@@ -4,12 +4,14 @@ import contextlib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from feedline.errors import FeedlineError
 from feedline.models import yolox
 from feedline.models.transformers_detector import QueryDetector
 from feedline.tasks.detect.data import DetectBatch
+from feedline.training.generators import forked_generators, seed_step
 from feedline.training.task import Sums, Task
 
 Found = Sequence[Mapping[str, Tensor]]  #: each image's `boxes`, `scores` and `labels`
@@ -18,21 +20,38 @@ Found = Sequence[Mapping[str, Tensor]]  #: each image's `boxes`, `scores` and `l
 class Detector:
     """A model that follows torchvision's convention, but has no class for the background."""
 
-    def __init__(self, model: nn.Module, batch: DetectBatch) -> None:
-        self._model, self._batch = model, batch
+    def __init__(self, model: nn.Module, batch: DetectBatch, **columns: Sequence[Tensor]) -> None:
+        """`columns` are what each image's target has besides its `boxes` and `labels`."""
+        self._model, self._batch, self._columns = model, batch, columns
         self._images = Task.inputs(model, batch.images)
 
     def loss(self) -> Sums:
-        pairs = zip(self._batch.boxes, self._batch.labels, strict=True)
-        targets = [{"boxes": boxes, "labels": labels} for boxes, labels in pairs]
-        with contextlib.nullcontext() if self._model.training else _giving_losses(self._model):
-            losses = self._model(list(self._images), targets)
+        columns = {"boxes": self._batch.boxes, "labels": self._batch.labels, **self._columns}
+        rows = zip(*columns.values(), strict=True)
+        targets = [dict(zip(columns, row, strict=True)) for row in rows]
+        if self._model.training:
+            parts = [self._sums(list(self._images), targets)]
+        else:
+            parts = list(map(self._sums_alone, self._images, targets))
+        return {
+            name.removeprefix("loss_"): (torch.stack([p[name] for p in parts]).sum(), len(targets))
+            for name in parts[0]
+        }
+
+    def _sums_alone(self, image: Tensor, target: dict[str, Tensor]) -> dict[str, Tensor]:
+        """An R-CNN draws its proposals at random, and weighs an image by how many it drew.
+
+        So only one image at a time, from a fixed seed, gives the same loss on any number of ranks.
+        """
+        with _giving_losses(self._model), forked_generators(image.device):
+            seed_step(0, image.device)
+            return self._sums([image], [target])
+
+    def _sums(self, images: list[Tensor], targets: list[dict[str, Tensor]]) -> dict[str, Tensor]:
+        losses = self._model(images, targets)
         if not isinstance(losses, Mapping):
             raise _unconventional("model(images, targets) must return a dict of losses", losses)
-        return {
-            name.removeprefix("loss_"): (mean.float() * len(targets), len(targets))
-            for name, mean in losses.items()
-        }
+        return {name: mean.float() * len(images) for name, mean in losses.items()}
 
     def find(self) -> Found:
         found = self._model(list(self._images))

@@ -1,7 +1,10 @@
 """Detectors as ONNX graphs that all give a fixed number of boxes, scores and labels."""
 
+import copy
 import json
 import logging
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -31,6 +34,7 @@ from feedline.models.yolox.scoring import MOST, NMS_IOU
 log = logging.getLogger("feedline")
 
 _ROWS = ["boxes", "all_scores", "labels"]
+MOST_WITH_PARTS = 100  #: rows, where each has a mask or keypoints too
 # For each of the example images.
 _VALID_SHARES = [
     *([0, 0, 1, 0.8], [0, 0, 0.9, 1], [0, 0, 1, 1]),
@@ -61,17 +65,15 @@ suppression (float[batch, {cells}, 4] cell_boxes, float[batch, {classes}, {cells
 """
 
 
-def detector_graph(model: nn.Module, size: Size, threshold: float) -> Any:
-    """It leaves out the boxes that score under `threshold`."""
+def detector_graph(
+    model: nn.Module, size: Size, threshold: float, parts: Sequence[str] = ()
+) -> Any:
+    """It leaves out the boxes that score under `threshold`, and has those `parts` that it finds."""
     if isinstance(model, YOLOX):
         return yolox_graph(model, size, threshold)
     inputs = {"images": example_images(size)}
     if not isinstance(model, QueryDetector):
-        module = _Listed(model, _padded)
-        graph = checked_graph(module, inputs, _ROWS, [_image_by_image], _unmatched)
-        with torch.no_grad():
-            if not any(module(image[None])[1].any() for image in inputs["images"][2:]):
-                log.warning("It finds nothing in the test pictures, so no box was compared.")
+        graph = _listed_graph(model, inputs, parts)
     else:
         if model.takes_valid:
             inputs["valid"] = torch.tensor(_VALID_SHARES) * torch.tensor(size[::-1] * 2)
@@ -82,6 +84,27 @@ def detector_graph(model: nn.Module, size: Size, threshold: float) -> Any:
     graph.graph.output[1].name = "scores"
     graph.metadata_props.add(key="threshold", value=json.dumps(threshold))
     return graph
+
+
+def _listed_graph(model: nn.Module, inputs: Inputs, parts: Sequence[str]) -> Any:
+    with torch.no_grad():
+        module = _Listed(model, dict)
+        found = model(list(module.floats(inputs["images"][2:])))
+    parts = [name for name in parts if name in found[0]]
+
+    def checked(detector: nn.Module) -> Any:
+        module = _Listed(detector, partial(_padded, parts))
+        return checked_graph(module, inputs, [*_ROWS, *parts], [_image_by_image], _unmatched)
+
+    if not any(each["scores"].any() for each in found):
+        if parts and hasattr(getattr(model, "net", None), "roi_heads"):
+            # A trained R-CNN sees nothing in the test pictures, so a copy must answer regardless.
+            eager: Any = copy.deepcopy(model)
+            eager.net.roi_heads.score_thresh, eager.net.roi_heads.detections_per_img = 0.0, 10
+            checked(eager)
+        else:
+            log.warning("It finds nothing in the test pictures, so no box was compared.")
+    return checked(model)
 
 
 def yolox_graph(model: YOLOX, size: Size, threshold: float) -> Any:
@@ -129,11 +152,15 @@ class _Listed(FromBytes):
         return tuple(torch.stack(column) for column in zip(*rows, strict=True))
 
 
-def _padded(found: dict[str, Tensor]) -> tuple[Tensor, Tensor, Tensor]:
-    boxes, scores, labels = found["boxes"].float(), found["scores"].float(), found["labels"].long()
-    scores, order = torch.cat([scores, torch.zeros(MOST)]).topk(MOST)
-    boxes = torch.cat([boxes.reshape(-1, 4), torch.zeros(MOST, 4)])
-    return boxes[order], scores, torch.cat([labels, torch.zeros(MOST).long()])[order]
+def _padded(parts: Sequence[str], found: dict[str, Tensor]) -> tuple[Tensor, ...]:
+    most = MOST_WITH_PARTS if parts else MOST
+    scores, order = torch.cat([found["scores"].float(), torch.zeros(most)]).topk(most)
+    columns = [found["boxes"].float().reshape(-1, 4), found["labels"].long()]
+    boxes, *others = (
+        torch.cat([column, column.new_zeros(most, *column.shape[1:])])[order]
+        for column in (*columns, *(found[name].float() for name in parts))
+    )
+    return boxes, scores, *others
 
 
 def _image_by_image(module: nn.Module, inputs: Inputs, outputs: list[str]) -> Any:
@@ -148,11 +175,15 @@ def _image_by_image(module: nn.Module, inputs: Inputs, outputs: list[str]) -> An
     ]
     for source, name in zip(stacked, outputs, strict=True):
         nodes.append(helper.make_node("Squeeze", [source, "second_axis"], [name]))
-    value, types = helper.make_tensor_value_info, onnx.TensorProto
-    kinds = (types.FLOAT, [MOST, 4]), (types.FLOAT, [MOST]), (types.INT64, [MOST])
-    given = [value("images", types.UINT8, ["batch", *image.shape[1:]])]
-    found = [value(n, kind, ["batch", *s]) for n, (kind, s) in zip(outputs, kinds, strict=True)]
-    whole.graph.CopyFrom(helper.make_graph(nodes, "detector", given, found))
+    with torch.no_grad():
+        arrays = [each.numpy() for each in (image, *module(image))]
+    given, *found = (
+        helper.make_tensor_value_info(
+            name, helper.np_dtype_to_tensor_dtype(array.dtype), ["batch", *array.shape[1:]]
+        )
+        for name, array in zip(["images", *outputs], arrays, strict=True)
+    )
+    whole.graph.CopyFrom(helper.make_graph(nodes, "detector", [given], found))
     return whole
 
 
@@ -165,5 +196,13 @@ def _unmatched(found: Arrays, wanted: Arrays) -> str | None:
         )
         is_same = (boxes.max(3) <= 2e-3 * side) & (scores <= 2e-3) & (labels == 0)
         is_box = one["all_scores"] != 0
+        for image, row, twin in np.argwhere(is_same & is_box[..., None]):
+            pairs = ((one[x][image, row], other[x][image, twin]) for x in one.keys() - _ROWS)
+            is_same[image, row, twin] = all(_is_alike(*pair) for pair in pairs)
         lone, count = lone + (is_box & ~is_same.any(2)).sum(), count + is_box.sum()
     return f"{lone / count:.0%} of the boxes differ" if lone > 0.05 * count else None
+
+
+def _is_alike(one: np.ndarray, other: np.ndarray) -> bool:
+    """Of a mask or of keypoints. Where a heatmap has two equal peaks, either may be taken."""
+    return bool(np.isclose(one, other, rtol=2e-3, atol=0.02).mean() >= 0.9)

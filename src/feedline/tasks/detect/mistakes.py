@@ -3,13 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from feedline.sources.layouts.boxes.layout import Truth
 from feedline.tasks.common.scored import MISTAKES
-from feedline.tasks.detect.coco_metric import Detections
+from feedline.tasks.detect.coco_metric import BOXES, Detections, Measure
 
-MATCH = 0.5  #: the overlap at which a detection has found a box
+MATCH = 0.5  #: the overlap at which a detection has found an object
 
 
 def worst_images(
@@ -17,9 +15,10 @@ def worst_images(
     truths: Sequence[Truth],
     detections: Sequence[Detections],
     classes: Sequence[str],
+    measure: Measure = BOXES,
 ) -> list[dict[str, Any]]:
-    """Those with the most `missed` boxes and `false` detections, and what was detected in them."""
-    errors = [_errors(*pair) for pair in zip(truths, detections, strict=True)]
+    """Those with the most `missed` objects and `false` detections, and what was found in them."""
+    errors = [_errors(*pair, measure) for pair in zip(truths, detections, strict=True)]
     worst = sorted(range(len(ids)), key=lambda at: -sum(errors[at]))[:MISTAKES]
     return [
         {"id": ids[at], "missed": errors[at][0], "false": errors[at][1]}
@@ -29,18 +28,14 @@ def worst_images(
     ]
 
 
-def _errors(truth: Truth, found: Detections) -> tuple[int, int]:
+def _errors(truth: Truth, found: Detections, measure: Measure) -> tuple[int, int]:
     """By COCO's rule: the best detection chooses first, and a crowd absorbs any number."""
-    ours, theirs = found.boxes[:, None], truth.boxes[None]
-    sides = np.minimum(ours[..., 2:], theirs[..., 2:]) - np.maximum(ours[..., :2], theirs[..., :2])
-    common = sides.clip(0).prod(-1)
-    own, other = ((each[..., 2:] - each[..., :2]).prod(-1) for each in (ours, theirs))
-    overlaps = common / np.where(truth.crowd, own, own + other - common)
+    overlaps, ignored = measure.overlaps(truth, found), measure.ignored(truth)
     overlaps[found.labels[:, None] != truth.labels] = 0
-    unfound, false = ~truth.crowd, 0
+    unfound, false = ~ignored, 0
     for row in overlaps:
         if (row[unfound] >= MATCH).any():
             unfound[(row * unfound).argmax()] = False
-        elif not (row[truth.crowd] >= MATCH).any():
+        elif not (row[ignored] >= MATCH).any():
             false += 1
     return int(unfound.sum()), false

@@ -1,0 +1,5 @@
+"""Instance segmentation."""
+
+from feedline.tasks.instances.task import Instances
+
+__all__ = ["Instances"]

@@ -1,4 +1,5 @@
 import multiprocessing
+import os
 import pickle
 import sys
 
@@ -45,6 +46,25 @@ def test_an_array_comes_back_as_it_was_and_cannot_be_changed(array):
     np.testing.assert_array_equal(found, array, strict=True)
     assert not found.flags.writeable
     assert cache.get(2) is None
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a memfd")
+def test_a_large_array_is_intact_beside_its_neighbours_however_it_was_written(monkeypatch):
+    cache, rng, write = new_cache(1 << 20), np.random.default_rng(0), os.pwrite
+    arrays = {key: rng.integers(0, 256, (99, 101, 3), np.uint8) for key in range(1, 6)}
+
+    def interrupted(descriptor, data, offset):
+        monkeypatch.setattr(os, "pwrite", write)
+        assert cache.put(3, arrays[3])  # as another worker would, meanwhile
+        return write(descriptor, data[:5000], offset)
+
+    def refused(descriptor, data, offset):
+        raise OSError
+
+    for key, how in ((1, write), (2, interrupted), (4, refused), (5, write)):
+        monkeypatch.setattr(os, "pwrite", how)
+        assert cache.put(key, arrays[key])
+    assert all(np.array_equal(cache.get(key), array) for key, array in arrays.items())
 
 
 def test_the_cache_fills_once_and_keeps_what_it_has():

@@ -3,7 +3,7 @@ import pytest
 from PIL import Image
 
 from feedline.errors import BadRecordError
-from feedline.media import image
+from feedline.media import image, jpeg
 from feedline.media.cache import PixelCache
 from feedline.media.faults import Faults
 from feedline.media.frames import ImageFrames
@@ -26,13 +26,13 @@ def photo(tmp_path):
 @pytest.fixture
 def regions(monkeypatch):
     """The region of each decode, or None for a whole one."""
-    seen, decode = [], image.decode
+    seen, decode = [], image.decode_jpeg
 
-    def spy(data, file, scale=1, region=None, range=None):
+    def spy(data, header, file, scale, region, entries):
         seen.append(region)
-        return decode(data, file, scale, region)
+        return decode(data, header, file, scale, region, entries)
 
-    monkeypatch.setattr(image, "decode", spy)
+    monkeypatch.setattr(image, "decode_jpeg", spy)
     return seen
 
 
@@ -41,11 +41,12 @@ def store(cache=False):
     return MediaStore(pixels, VerifiedHeaders(SharedBlock(VerifiedHeaders.BYTES)))
 
 
-def test_a_file_is_decoded_whole_once_and_then_in_part(photo, regions):
-    shared = store()
-    first, second = (ImageFile(str(photo), shared).pixels(1, top) for _ in range(2))
-    assert regions == [None, top()]
-    assert np.array_equal(first[:8], second[:8])
+def test_a_file_is_decoded_in_part_and_is_checked_once(photo, regions, monkeypatch):
+    shared, wanted = store(), np.asarray(Image.open(photo))[:8]
+    assert np.array_equal(ImageFile(str(photo), shared).pixels(1, top)[:8], wanted)
+    monkeypatch.delattr(jpeg, "check")
+    assert np.array_equal(ImageFile(str(photo), shared).pixels(1, top)[:8], wanted)
+    assert regions == [top(), top()]
 
 
 def test_a_cached_file_is_decoded_once(photo, regions):
@@ -104,7 +105,7 @@ def test_a_bad_file_is_decoded_once_on_a_machine_and_again_when_mended(photo, re
     assert (len(regions), len(messages)) == (1, 1)
     photo.write_bytes(verified)
     pixels = ImageFile(str(photo), MediaStore(faults=Faults(block))).pixels(1, top)
-    assert np.array_equal(pixels, np.asarray(Image.open(photo)))
+    assert np.array_equal(pixels[:8], np.asarray(Image.open(photo))[:8])
 
 
 def test_a_bad_frame_is_decoded_once_and_again_when_mended(photo, regions):

@@ -50,7 +50,8 @@ def test_a_lossless_jpeg_is_its_picture_at_every_scale(scale, channels, interlea
     data = lossless(NOISE[..., :channels], interleaved)
     wanted = NOISE[..., :channels].reshape(48 // scale, scale, 64 // scale, scale, -1).mean((1, 3))
     assert np.abs(decode(data, "a", scale) - wanted).max() <= 0.5
-    assert np.abs(decode(data, "a", scale, (2, 1, 5, 4)) - wanted)[1:4, 2:5].max() <= 0.5
+    part = jpeg.decode(data, jpeg.read_header(data), scale, (2, 1, 5, 4))
+    assert np.abs(part - wanted)[1:4, 2:5].max() <= 0.5
 
 
 @pytest.mark.usefixtures("decoder")
@@ -97,7 +98,8 @@ def test_the_c_code_refuses_a_region_that_is_not_within_its_array(region):
 
 
 def test_an_empty_region_beyond_the_picture_is_no_fault():
-    assert decode(seed("baseline"), "a", 1, (90, 50, 90, 50)).shape == PICTURE.shape
+    arguments = (data := seed("baseline"), jpeg.read_header(data), 1, (90, 50, 90, 50))
+    assert jpeg.decode(*arguments).shape == jpeg.check(*arguments)[0].shape == PICTURE.shape
 
 
 @pytest.mark.usefixtures("decoder")

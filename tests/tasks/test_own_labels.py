@@ -129,11 +129,11 @@ def test_the_example_is_shown_checked_trained_measured_and_used(example):
 
 
 def test_the_examples_files_are_decoded_reduced_and_in_part_or_else_cached(example, monkeypatch):
-    calls, decode = [], image.decode
+    calls, decode = [], image.decode_jpeg
 
-    def spy(data, file, scale=1, region=None):
+    def spy(data, header, file, scale, region, entries):
         calls.append((scale, region))
-        return decode(data, file, scale, region)
+        return decode(data, header, file, scale, region, entries)
 
     def second_epoch(cache):
         with fl.Loader(plan, workers=0, cache=cache) as loader:
@@ -141,7 +141,7 @@ def test_the_examples_files_are_decoded_reduced_and_in_part_or_else_cached(examp
             calls.clear()
             return loader.batch(1).images.clone()
 
-    monkeypatch.setattr(image, "decode", spy)
+    monkeypatch.setattr(image, "decode_jpeg", spy)
     crop = "stages.0.transforms=[{center_crop: {fraction: 0.6}}]"
     plan = fl.Plan.load(EXAMPLE, ["train.0.args.count=16", "val=[]", crop])
     uncached = second_epoch(0)

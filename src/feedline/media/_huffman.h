@@ -1,24 +1,33 @@
-/* The Huffman stage of decoding a baseline JPEG, which is most of the time that decoding takes.
+/* Reading the Huffman codes of a baseline JPEG's blocks, which is most of the time of a decode.
  *
- * It gives the coefficients that libjpeg's own would, but without a branch per coefficient, and
- * it passes over blocks that nobody will look at several codes at a time. It mends nothing: on
- * anything unusual it declines or fails, and the caller leaves the file to libjpeg.
+ * It gives the coefficients that libjpeg's own stage would, but two at a lookup and without a branch
+ * for each. Blocks that nobody will look at are passed over several codes at a time.
  */
 #include <stdint.h>
-#include <stdlib.h>
 #include <string.h>
 
-enum { PEEK = 11, END_OF_BLOCK = 128, MOST_BLOCKS = 10, PADDING = 4096 /* over one MCU's bytes */ };
+#define INLINE static inline __attribute__((always_inline))
+#define RARELY(condition) __builtin_expect(!!(condition), 0)
+
+enum { PEEK = 10, PEEKED = 1 << PEEK, END_OF_BLOCK = 128 };
 
 /* `bits` covers the code and the value after it; 0 means that the code is longer than PEEK. */
-typedef struct { uint8_t bits, advance, code_bits, value_shift; } Symbol;
-typedef struct { uint8_t bits, advance; } Stride; /* all the codes that begin within PEEK bits */
+typedef struct { uint8_t bits, advance, code_bits, size; } Symbol;
+
+/* All the codes that lie within PEEK bits. */
+typedef struct { uint8_t bits, advance; } Stride;
+
+/* Two coefficients. The second's value may reach past PEEK bits: it is all `bits`, as a number, plus
+ * `offset`. Where only one fits, it is the second, and the first is a zero just after the last. */
+typedef struct { uint8_t bits, shift, first_advance, advance; int16_t first; uint16_t offset; } Pair;
 
 typedef struct {
     const uint8_t *definition; /* 16 counts by code length, then the symbols */
     int built;
-    Symbol symbols[1 << PEEK];
-    Stride strides[1 << PEEK];
+    unsigned first_long, short_codes; /* the least code of PEEK + 1 bits, and how many are shorter */
+    Symbol symbols[PEEKED];
+    Stride strides[PEEKED];
+    Pair pairs[PEEKED];
 } Table;
 
 typedef struct {
@@ -27,24 +36,47 @@ typedef struct {
     const uint8_t *next;
 } Reader;
 
-typedef struct {
-    Table tables[2][4]; /* DC, then AC */
-    struct { Table *dc, *ac; int component, subsampled; } blocks[MOST_BLOCKS]; /* of one MCU */
-    unsigned width;
-    int components;
-    int block_count, mcu_width, columns, column; /* an MCU's width in pixels; MCUs in a row */
-    int first_column, last_column, dc_only;      /* what is wanted; the caller may narrow it */
-    int interval, until_restart, failed;
-    unsigned last_dc[4];
-    uint8_t *data;         /* the scan without its stuffing and markers */
-    size_t *ends, segment, segments; /* where each restart interval ends in `data` */
-    Reader reader;
-} Scan;
-
 static Symbol symbol_of(int code_bits, int value, int is_ac) {
     int size = value & 15, run = is_ac ? value >> 4 : 0;
     int advance = is_ac && !size && run != 15 ? END_OF_BLOCK : run + 1;
-    return (Symbol){(uint8_t)(code_bits + size), (uint8_t)advance, (uint8_t)code_bits, (uint8_t)(63 - size)};
+    return (Symbol){(uint8_t)(code_bits + size), (uint8_t)advance, (uint8_t)code_bits, (uint8_t)size};
+}
+
+/* `bits` begins with the symbol's code. A value whose first bit is 0 is negative, and is stored inverted. */
+INLINE int value_of(Symbol symbol, uint64_t bits) {
+    bits <<= symbol.code_bits;
+    uint64_t negative = (bits >> 63) - 1;
+    return (int)((((bits ^ negative) >> 1 >> (63 - symbol.size)) ^ negative) - negative);
+}
+
+static Stride stride_of(const Table *table, unsigned peeked) {
+    unsigned bits = 0, advance = 0;
+    while (bits < PEEK && advance < 64) {
+        Symbol symbol = table->symbols[(peeked << bits) % PEEKED];
+        if (!symbol.bits || bits + symbol.code_bits > PEEK) break;
+        bits += symbol.bits, advance += symbol.advance;
+    }
+    /* No advance at all would loop for ever, so a long code looks like too many. */
+    return (Stride){(uint8_t)bits, (uint8_t)(bits ? advance : 64)};
+}
+
+/* Whether the code, and the sign of the value after it, lie within `room` bits. */
+static int fits(Symbol symbol, int room) { return symbol.bits && symbol.code_bits + (symbol.size > 0) <= room; }
+
+static Pair pair_of(const Table *table, unsigned peeked) {
+    uint64_t ahead = (uint64_t)peeked << (64 - PEEK);
+    Symbol last = table->symbols[peeked];
+    Pair pair = {.first_advance = 1};
+    if (!fits(last, PEEK)) return (Pair){.first_advance = 64}; /* as for a stride */
+    Symbol second = table->symbols[(peeked << last.bits) % PEEKED];
+    if (last.advance != END_OF_BLOCK && fits(second, PEEK - last.bits)) {
+        pair = (Pair){last.bits, 0, last.advance, last.advance, (int16_t)value_of(last, ahead), 0};
+        last = second;
+    }
+    unsigned value = (unsigned)value_of(last, ahead << pair.bits);
+    pair.bits += last.bits, pair.advance += last.advance, pair.shift = (uint8_t)(64 - pair.bits);
+    pair.offset = (uint16_t)(value - (ahead >> pair.shift));
+    return pair;
 }
 
 static int table_build(Table *table, int is_ac) {
@@ -55,110 +87,18 @@ static int table_build(Table *table, int is_ac) {
     for (int length = 1; length <= PEEK; length++)
         for (int k = 0; k < table->definition[length - 1]; k++) {
             Symbol symbol = symbol_of(length, *value++, is_ac);
-            unsigned end = filled + (1u << (PEEK - length));
-            if (end > 1u << PEEK) return 0;
+            unsigned end = filled + (PEEKED >> length);
+            if (end > PEEKED) return 0;
             while (filled < end) table->symbols[filled++] = symbol;
         }
-    memset(table->symbols + filled, 0, ((1u << PEEK) - filled) * sizeof(Symbol));
-    for (unsigned peeked = 0; is_ac && peeked < 1u << PEEK; peeked++) {
-        unsigned bits = 0, advance = 0;
-        while (bits < PEEK && advance < 64) {
-            Symbol symbol = table->symbols[(peeked << bits) & ((1u << PEEK) - 1)];
-            if (!symbol.bits || bits + symbol.code_bits > PEEK) break;
-            bits += symbol.bits, advance += symbol.advance;
-        }
-        /* No advance at all would loop for ever, so a long code looks like too many. */
-        table->strides[peeked] = (Stride){(uint8_t)bits, (uint8_t)(bits ? advance : 64)};
-    }
+    memset(table->symbols + filled, 0, (PEEKED - filled) * sizeof(Symbol));
+    table->first_long = 2 * filled, table->short_codes = (unsigned)(value - table->definition - 16);
+    for (unsigned peeked = 0; is_ac && peeked < PEEKED; peeked++)
+        table->strides[peeked] = stride_of(table, peeked), table->pairs[peeked] = pair_of(table, peeked);
     return table->built = 1;
 }
 
-/* Copy the coded data from `at` into `data`, noting where the restart markers were. */
-static int scan_unstuff(Scan *scan, const uint8_t *at, const uint8_t *end) {
-    size_t size = (size_t)(end - at);
-    uint8_t *to = scan->data = malloc(size + PADDING);
-    scan->ends = malloc((scan->interval ? size / 2 + 1 : 1) * sizeof(size_t));
-    if (!scan->data || !scan->ends) return 0;
-    while (at < end) {
-        const uint8_t *mark = memchr(at, 0xFF, (size_t)(end - at));
-        if (!mark) mark = end;
-        memcpy(to, at, (size_t)(mark - at));
-        to += mark - at;
-        for (at = mark; at < end && *at == 0xFF;) at++;
-        if (at == end) break;
-        if (*at == 0 && at - mark == 1) *to++ = 0xFF;
-        else if (scan->interval && *at == 0xD0 + scan->segments % 8) scan->ends[scan->segments++] = (size_t)(to - scan->data);
-        else break;
-        at++;
-    }
-    scan->ends[scan->segments++] = (size_t)(to - scan->data);
-    memset(to, 0, PADDING);
-    scan->reader.next = scan->data;
-    return 1;
-}
-
-static int scan_layout(Scan *scan, const uint8_t *frame, const uint8_t *header, size_t size) {
-    int components = frame[5], widest = 1, tallest = 1;
-    if (frame[0] != 8 || components > 4 || header[0] != components || size != 4u + 2 * components) return 0;
-    for (int c = 0; c < components && components > 1; c++) {
-        if (frame[7 + 3 * c] >> 4 > widest) widest = frame[7 + 3 * c] >> 4;
-        if ((frame[7 + 3 * c] & 15) > tallest) tallest = frame[7 + 3 * c] & 15;
-    }
-    for (int c = 0; c < components; c++) {
-        int blocks = components == 1 ? 1 : (frame[7 + 3 * c] >> 4) * (frame[7 + 3 * c] & 15);
-        int dc = header[2 + 2 * c] >> 4, ac = header[2 + 2 * c] & 15;
-        if (header[1 + 2 * c] != frame[6 + 3 * c] || dc > 3 || ac > 3 || scan->block_count + blocks > MOST_BLOCKS ||
-            !table_build(&scan->tables[0][dc], 0) || !table_build(&scan->tables[1][ac], 1))
-            return 0;
-        for (int k = 0; k < blocks; k++, scan->block_count++) {
-            scan->blocks[scan->block_count].dc = &scan->tables[0][dc];
-            scan->blocks[scan->block_count].ac = &scan->tables[1][ac];
-            scan->blocks[scan->block_count].component = c;
-            scan->blocks[scan->block_count].subsampled = blocks != widest * tallest;
-        }
-    }
-    scan->mcu_width = 8 * widest;
-    scan->width = frame[3] << 8 | frame[4], scan->components = components;
-    scan->columns = scan->last_column = ((int)scan->width + scan->mcu_width - 1) / scan->mcu_width;
-    return scan->block_count && scan->columns;
-}
-
-static void scan_close(Scan *scan) {
-    if (scan) free(scan->data), free(scan->ends), free(scan);
-}
-
-/* The one scan of a baseline file, or NULL. */
-static Scan *scan_open(const uint8_t *at, const uint8_t *end) {
-    const uint8_t *frame = NULL;
-    Scan *scan = malloc(sizeof *scan);
-    if (!scan) return NULL;
-    memset(&scan->blocks, 0, sizeof *scan - sizeof scan->tables);
-    for (int k = 0; k < 8; k++) scan->tables[k / 4][k % 4].definition = NULL, scan->tables[k / 4][k % 4].built = 0;
-    for (at += 2; end - at >= 4 && at[0] == 0xFF;) {
-        int marker = at[1];
-        size_t size = (size_t)(at[2] << 8 | at[3]) - 2;
-        const uint8_t *body = at + 4;
-        if (marker < 0xC0 || marker == 0xFF || (marker >= 0xD0 && marker <= 0xD9) || size > (size_t)(end - body)) break;
-        at = body + size;
-        if (marker == 0xC0 || marker == 0xC1) frame = size >= 6 && size == 6u + 3 * body[5] ? body : NULL;
-        if (marker == 0xDD && size == 2) scan->interval = scan->until_restart = body[0] << 8 | body[1];
-        while (marker == 0xC4 && at - body >= 17) {
-            int symbols = 0;
-            for (int k = 1; k <= 16; k++) symbols += body[k];
-            if (at - body < 17 + symbols || (body[0] & ~0x13)) break;
-            scan->tables[body[0] >> 4][body[0] & 3].definition = body + 1;
-            body += 17 + symbols;
-        }
-        if (marker == 0xDA) {
-            if (frame && size && scan_layout(scan, frame, body, size) && scan_unstuff(scan, at, end)) return scan;
-            break;
-        }
-    }
-    scan_close(scan);
-    return NULL;
-}
-
-static inline void refill(Reader *reader) {
+INLINE void refill(Reader *reader) {
     uint64_t word;
     memcpy(&word, reader->next, 8);
     reader->bits |= __builtin_bswap64(word) >> reader->count;
@@ -167,34 +107,28 @@ static inline void refill(Reader *reader) {
 }
 
 /* Gives the next PEEK bits. They were valid before the refill, so a lookup need not wait for it. */
-static inline unsigned consume(Reader *reader, unsigned bits) {
+INLINE size_t consume(Reader *reader, unsigned bits) {
     reader->bits <<= bits, reader->count -= bits;
-    unsigned peeked = (unsigned)(reader->bits >> (64 - PEEK));
+    size_t peeked = (size_t)(reader->bits >> (64 - PEEK));
     refill(reader);
     return peeked;
 }
 
-static __attribute__((noinline)) Symbol long_symbol(Scan *scan, const Table *table, uint64_t bits, int is_ac) {
-    const uint8_t *value = table->definition + 16;
-    uint64_t first = 0;
-    for (int length = 1; length <= 16; length++) {
+static __attribute__((noinline)) Symbol long_symbol(const Table *table, uint64_t bits, int is_ac, int *failed) {
+    const uint8_t *value = table->definition + 16 + table->short_codes;
+    uint64_t first = table->first_long;
+    for (int length = PEEK + 1; length <= 16; length++) {
         uint64_t count = table->definition[length - 1], code = bits >> (64 - length);
         if (code - first < count) return symbol_of(length, value[code - first], is_ac);
         value += count, first = (first + count) << 1;
     }
-    scan->failed = 1;
+    *failed = 1;
     return symbol_of(16, 0, is_ac);
 }
 
-static inline Symbol next_symbol(Scan *scan, const Table *table, const Reader *reader, unsigned peeked, int is_ac) {
+INLINE Symbol next_symbol(const Table *table, const Reader *reader, size_t peeked, int is_ac, int *failed) {
     Symbol symbol = table->symbols[peeked];
-    return __builtin_expect(symbol.bits, 1) ? symbol : long_symbol(scan, table, reader->bits, is_ac);
-}
-
-/* A value whose first bit is 0 is negative, and is stored with its bits inverted. */
-static inline int value_of(Symbol symbol, const Reader *reader) {
-    uint64_t bits = reader->bits << symbol.code_bits, negative = (bits >> 63) - 1;
-    return (int)((((bits ^ negative) >> 1 >> symbol.value_shift) ^ negative) - negative);
+    return RARELY(!symbol.bits) ? long_symbol(table, reader->bits, is_ac, failed) : symbol;
 }
 
 /* Positions past the block's end fall on its last, as in libjpeg. */
@@ -210,46 +144,41 @@ static void huffman_init(void) {
     memset(UNZIGZAG + 64, 63, END_OF_BLOCK);
 }
 
-/* Decode the next MCU into zeroed `blocks`, or pass over it if that is NULL. 0 if it fails. */
-static int scan_read(Scan *scan, int16_t **blocks) {
-    if (scan->interval && !scan->until_restart--) {
-        if (scan->segment + 1 == scan->segments) return 0;
-        scan->reader = (Reader){0, 0, scan->data + scan->ends[scan->segment++]};
-        scan->until_restart = scan->interval - 1;
-        memset(scan->last_dc, 0, sizeof scan->last_dc);
-    }
-    if (scan->column < scan->first_column || scan->column > scan->last_column) blocks = NULL;
-    if (++scan->column == scan->columns) scan->column = 0;
-    Reader reader = scan->reader;
-    refill(&reader);
-    unsigned peeked = (unsigned)(reader.bits >> (64 - PEEK));
-    for (int b = 0; b < scan->block_count; b++) {
-        const Table *ac = scan->blocks[b].ac;
-        Symbol symbol = next_symbol(scan, scan->blocks[b].dc, &reader, peeked, 0);
-        unsigned dc = scan->last_dc[scan->blocks[b].component] += (unsigned)value_of(symbol, &reader), k = 0;
-        peeked = consume(&reader, symbol.bits);
-        if (blocks) blocks[b][0] = (int16_t)dc;
-        if (blocks && (!scan->dc_only || scan->blocks[b].subsampled)) {
-            int16_t *block = blocks[b];
-            do {
-                symbol = next_symbol(scan, ac, &reader, peeked, 1);
-                k += symbol.advance;
-                block[UNZIGZAG[k]] = (int16_t)value_of(symbol, &reader);
-                peeked = consume(&reader, symbol.bits);
-            } while (k < 63);
+/* Decode the AC coefficients into a zeroed `block`. Takes and gives the next PEEK bits. */
+INLINE size_t read_ac(const Table *table, Reader *reader, size_t peeked, int16_t *block, int *failed) {
+    size_t k = 0;
+    do {
+        const Pair *pair = table->pairs + peeked;
+        size_t first = k + pair->first_advance;
+        /* A full block has no end code, so near its end the codes go one at a time. */
+        if (RARELY(first >= 63)) {
+            Symbol symbol = next_symbol(table, reader, peeked, 1, failed);
+            k += symbol.advance;
+            block[UNZIGZAG[k]] = (int16_t)value_of(symbol, reader->bits);
+            peeked = consume(reader, symbol.bits);
             continue;
         }
-        do {
-            Stride stride = ac->strides[peeked];
-            /* A full block has no end code, so near its end the codes go one at a time. */
-            if (__builtin_expect(k + (stride.advance & (END_OF_BLOCK - 1)) >= 63, 0)) {
-                symbol = next_symbol(scan, ac, &reader, peeked, 1);
-                stride = (Stride){symbol.bits, symbol.advance};
-            }
-            k += stride.advance;
-            peeked = consume(&reader, stride.bits);
-        } while (k < 63);
-    }
-    scan->reader = reader;
-    return !scan->failed && (size_t)(reader.next - scan->data) * 8 - reader.count <= scan->ends[scan->segment] * 8;
+        int16_t second = (int16_t)((reader->bits >> pair->shift) + pair->offset);
+        k += pair->advance;
+        peeked = consume(reader, pair->bits);
+        block[UNZIGZAG[first]] = pair->first;
+        block[UNZIGZAG[k]] = second;
+    } while (k < 63);
+    return peeked;
+}
+
+/* As `read_ac`, and failing where it does, but without the values. */
+INLINE size_t pass_ac(const Table *table, Reader *reader, size_t peeked, int *failed) {
+    size_t k = 0;
+    do {
+        const Stride *stride = table->strides + peeked;
+        unsigned bits = stride->bits, advance = stride->advance;
+        if (RARELY(k + advance % END_OF_BLOCK >= 63)) {
+            Symbol symbol = next_symbol(table, reader, peeked, 1, failed);
+            bits = symbol.bits, advance = symbol.advance;
+        }
+        k += advance;
+        peeked = consume(reader, bits);
+    } while (k < 63);
+    return peeked;
 }

@@ -15,7 +15,7 @@
 #include <setjmp.h>
 #include <stdint.h>
 
-#include "_huffman.h"
+#include "_scan.h"
 
 typedef struct Decoder Decoder;
 
@@ -92,7 +92,8 @@ static int decode_mcu(Decoder *decoder, int16_t **blocks) {
 
 static void replace_huffman(Decoder *decoder, unsigned scale, unsigned left, unsigned width) {
     Scan *scan = decoder->scan;
-    if (scan->width != decoder->width || scan->components != decoder->components) on_error(decoder);
+    if (scan->width != decoder->width || scan->height != decoder->height || scan->components != decoder->components)
+        on_error(decoder);
     scan->first_column = (int)(left * scale) / scan->mcu_width;
     scan->last_column = (int)((left + width) * scale - 1) / scan->mcu_width;
     scan->dc_only = scale == 8;
@@ -110,7 +111,7 @@ static int read_rows(Decoder *decoder, const Py_buffer *out, unsigned scale, con
     decoder->output_colours = RGB;
     decoder->scale_numerator = 1, decoder->scale_denominator = scale;
     int whole = jpeg.has_multiple_scans(decoder); /* these are smoothed across blocks */
-    if (!jpeg.start(decoder) || !will_write(decoder, height, width)) return 0;
+    if ((whole && decoder->scan) || !jpeg.start(decoder) || !will_write(decoder, height, width)) return 0;
     if (!whole) {
         /* Chroma is interpolated, so a crop's outer columns differ from the whole picture's. */
         unsigned right = region[2] + 8 < width ? region[2] + 8 : width;
@@ -159,25 +160,57 @@ static int holds(const Py_buffer *out, const int *region) {
     return 1;
 }
 
+/* Get the buffer of `array`, or else set an error and give 0. */
+static int open_output(PyObject *array, Py_buffer *out, int scale, const int *region) {
+    if (PyObject_GetBuffer(array, out, PyBUF_C_CONTIGUOUS | PyBUF_WRITABLE)) return 0;
+    if (jpeg.version && holds(out, region) && (scale == 1 || scale == 2 || scale == 4 || scale == 8)) return 1;
+    PyBuffer_Release(out);
+    PyErr_SetString(PyExc_ValueError, "decoding needs bind, 8-bit RGB, a region within it and a scale of 1, 2, 4 or 8");
+    return 0;
+}
+
+static Scan *open_scan(const Py_buffer *data) {
+    return data->len > 2 ? scan_open(data->buf, (uint8_t *)data->buf + data->len) : NULL;
+}
+
 static PyObject *decode(PyObject *self, PyObject *args) {
-    PyObject *out_object, *result = NULL;
-    Py_buffer data, out;
+    PyObject *array, *result = NULL;
+    Py_buffer data, out, entries = {0};
     int scale, corners[4], done, own_huffman;
-    if (!PyArg_ParseTuple(args, "y*Oi(iiii)p", &data, &out_object, &scale, corners, corners + 1, corners + 2,
-                          corners + 3, &own_huffman))
+    if (!PyArg_ParseTuple(args, "y*Oi(iiii)p|y*", &data, &array, &scale, corners, corners + 1, corners + 2, corners + 3,
+                          &own_huffman, &entries))
         return NULL;
     const unsigned *region = (const unsigned *)corners;
-    if (PyObject_GetBuffer(out_object, &out, PyBUF_C_CONTIGUOUS | PyBUF_WRITABLE) == 0) {
-        if (!jpeg.version || !holds(&out, corners) || (scale != 1 && scale != 2 && scale != 4 && scale != 8)) {
-            PyErr_SetString(PyExc_ValueError, "decode needs bind, 8-bit RGB, a region within it and a scale of 1, 2, 4 or 8");
-        } else {
-            Py_BEGIN_ALLOW_THREADS
-            Scan *scan = own_huffman && data.len > 2 ? scan_open(data.buf, (uint8_t *)data.buf + data.len) : NULL;
-            done = (scan && decode_into(&data, &out, scale, region, scan)) || decode_into(&data, &out, scale, region, NULL);
-            scan_close(scan);
-            Py_END_ALLOW_THREADS
-            result = PyBool_FromLong(done);
-        }
+    if (open_output(array, &out, scale, corners)) {
+        Py_BEGIN_ALLOW_THREADS
+        Scan *scan = own_huffman ? open_scan(&data) : NULL;
+        if (scan) entries_use(scan, entries.buf, (size_t)entries.len);
+        done = (scan && decode_into(&data, &out, scale, region, scan)) || decode_into(&data, &out, scale, region, NULL);
+        scan_close(scan);
+        Py_END_ALLOW_THREADS
+        result = PyBool_FromLong(done);
+        PyBuffer_Release(&out);
+    }
+    PyBuffer_Release(&entries);
+    PyBuffer_Release(&data);
+    return result;
+}
+
+static PyObject *walk(PyObject *self, PyObject *args) {
+    PyObject *array, *result = NULL;
+    Py_buffer data, out;
+    int scale, corners[4], done;
+    if (!PyArg_ParseTuple(args, "y*Oi(iiii)", &data, &array, &scale, corners, corners + 1, corners + 2, corners + 3))
+        return NULL;
+    if (open_output(array, &out, scale, corners)) {
+        Scan *scan;
+        Py_BEGIN_ALLOW_THREADS
+        if ((scan = open_scan(&data))) entries_note(scan);
+        done = scan && decode_into(&data, &out, scale, (const unsigned *)corners, scan) && scan_finish(scan);
+        Py_END_ALLOW_THREADS
+        const char *noted = done ? (const char *)scan->entries.noted : NULL;
+        result = done ? PyBytes_FromStringAndSize(noted, noted ? 8 * scan->entries.count : 0) : Py_NewRef(Py_None);
+        scan_close(scan);
         PyBuffer_Release(&out);
     }
     PyBuffer_Release(&data);
@@ -206,7 +239,8 @@ static PyObject *bind_library(PyObject *self, PyObject *args) {
 
 static PyMethodDef methods[] = {
     {"bind", bind_library, METH_VARARGS, "bind(path): whether this library, or one it needs, is libjpeg-turbo"},
-    {"decode", decode, METH_VARARGS, "decode(data, out, scale, region, own_huffman): whether it went without a flaw"},
+    {"decode", decode, METH_VARARGS, "decode(data, out, scale, region, own_huffman, entries=b''): whether it met no flaw"},
+    {"walk", walk, METH_VARARGS, "walk(data, out, scale, region): the entry points if the whole scan is sound, or None"},
     {NULL, NULL, 0, NULL},
 };
 static PyModuleDef_Slot slots[] = {
@@ -218,6 +252,6 @@ static PyModuleDef_Slot slots[] = {
 static struct PyModuleDef module = {PyModuleDef_HEAD_INIT, "_jpeg", NULL, 0, methods, slots};
 
 PyMODINIT_FUNC PyInit__jpeg(void) {
-    huffman_init();
+    scan_init();
     return PyModuleDef_Init(&module);
 }

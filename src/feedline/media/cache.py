@@ -9,6 +9,7 @@ The block holds, in 64-bit words: a header, a table of (key, position), and the 
 the arena is 8 words (key, span, generation, dtype, four dimensions) followed by its data.
 """
 
+import time
 from typing import Any
 
 import numpy as np
@@ -16,31 +17,38 @@ from numpy.typing import NDArray
 
 from feedline.system.memory import SharedBlock
 
-_GENERATION, _SWEEP, _TOP, _STAGES, _HEADER = 0, 1, 2, 8, 64
+_GENERATION, _SWEEP, _TOP, _BUSY_UNTIL, _STAGES, _HEADER = 0, 1, 2, 3, 8, 64
 _KEY, _SPAN, _USED, _DTYPE, _SHAPE, _ENTRY = 0, 1, 2, 3, 4, 8
 _WRITING = (1 << 64) - 1  # in place of a generation: never replaced
 _PROBES = 16
-_BYTES_PER_SLOT = 2048
+_LONGEST_WRITE = 10**7  # nanoseconds after which a writer, who may have been killed, is ignored
 SMALLEST = 1 << 16  # bytes
 
 
 class PixelCache:
-    """Non-empty arrays of up to four dimensions by non-zero 64-bit key, within `block`."""
+    """Non-empty arrays of up to four dimensions by non-zero 64-bit key, within `block`.
 
-    def __init__(self, block: SharedBlock) -> None:
-        self.block = block
+    It holds at most one for every `bytes_per_slot` of the block.
+    """
+
+    def __init__(self, block: SharedBlock, bytes_per_slot: int = 2048) -> None:
+        self.block, self._bytes_per_slot = block, bytes_per_slot
         self._words = memoryview(block.buffer)[: block.size // 8 * 8].cast("Q")
         self._readonly = memoryview(block.buffer).toreadonly()
-        self._slots = block.size // _BYTES_PER_SLOT
+        self._slots = block.size // bytes_per_slot
         self._arena = _aligned(_HEADER + 2 * (self._slots + _PROBES))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return PixelCache, (self.block,)
+        return PixelCache, (self.block, self._bytes_per_slot)
 
     @property
     def generation(self) -> int:
         """Arrays from `get` are intact for as long as this number has not changed."""
         return self._words[_GENERATION]
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._words[_TOP]
 
     def begin(self, stage: int) -> None:
         """Let entries make way for the stage with this key, unless it has begun already."""
@@ -86,7 +94,7 @@ class PixelCache:
         words[at + _DTYPE] = ord(array.dtype.char)
         for axis in range(4):
             words[at + _SHAPE + axis] = array.shape[axis] if axis < array.ndim else 0
-        np.ndarray(array.shape, array.dtype, self.block.buffer, (at + _ENTRY) * 8)[...] = array
+        self._write((at + _ENTRY) * 8, np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
         with self.block.locked():
             words[at + _USED] = words[_GENERATION]
             for slot in self._probes(key):
@@ -94,6 +102,16 @@ class PixelCache:
                     words[at + _KEY], words[slot + 1], words[slot] = key, at, key
                     return True
         return False
+
+    def _write(self, offset: int, data: memoryview) -> None:
+        """Nobody waits for another's `write`. Two who start at the same moment only lose time."""
+        words, now = self._words, time.monotonic_ns()
+        if now < words[_BUSY_UNTIL]:
+            self.block.copy(offset, data)
+            return
+        words[_BUSY_UNTIL] = now + _LONGEST_WRITE
+        self.block.write(offset, data)
+        words[_BUSY_UNTIL] = 0
 
     def _probes(self, key: int) -> range:
         first = _HEADER + 2 * (key % self._slots)

@@ -5,13 +5,11 @@ from collections.abc import Iterator
 from contextvars import ContextVar
 from typing import NamedTuple
 
-import xxhash
-
 from feedline.storage.files import contents_key
 from feedline.system.memory import SharedBlock
 from feedline.system.table import SharedTable
 
-_CHECKSUM = (1 << 19) - 1
+CHECKSUM = (1 << 19) - 1  #: the bits of a JPEG's digest that are kept
 
 
 class ImageHeader(NamedTuple):
@@ -33,15 +31,11 @@ class Verified(NamedTuple):
     checksum: int
 
 
-def checksum_of(data: bytes) -> int:
-    return xxhash.xxh3_64_intdigest(data) & _CHECKSUM
-
-
 class VerifiedHeaders:
-    """The headers of image files that were decoded whole once, shared by a machine's workers.
+    """The headers of image files that this job has found sound, shared by a machine's workers.
 
-    Only these may be decoded in part, since a part could hide damage. A value holds 20 bits for
-    each side, 4 for the orientation, 1 for a JPEG, and 19 of a checksum of the bytes.
+    With these a picture in the memory cache needs no read. A value holds 20 bits for each side,
+    4 for the orientation, 1 for a JPEG, and 19 of a checksum of a JPEG's bytes.
     """
 
     BYTES = SharedTable.BYTES
@@ -53,7 +47,7 @@ class VerifiedHeaders:
         if not (value := self._table.get(key)):
             return None
         header = ImageHeader(value >> 44, value >> 24 & 0xFFFFF, value >> 20 & 15)
-        return Verified(header, bool(value >> 19 & 1), value & _CHECKSUM)
+        return Verified(header, bool(value >> 19 & 1), value & CHECKSUM)
 
     def put(self, key: int, verified: Verified) -> None:
         (height, width, orientation), is_jpeg, checksum = verified

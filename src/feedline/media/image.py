@@ -66,13 +66,18 @@ def read_header(file: str) -> ImageHeader:
 
 
 def parse_header(data: bytes, file: str) -> ImageHeader:
+    return inspect(data, file)[0]
+
+
+def inspect(data: bytes, file: str) -> tuple[ImageHeader, jpeg.Header | None]:
+    """The header, and all that it says if the file is a JPEG."""
     if found := jpeg.read_header(data):
         header = ImageHeader(found.height, found.width, found.orientation)
     else:
         with opened(data, file) as image:
             header = ImageHeader(image.height, image.width, _orientation(image))
     require_sane_size(header.height, header.width, file)
-    return header
+    return header, found
 
 
 def require_sane_size(height: int, width: int, file: str) -> None:
@@ -91,25 +96,36 @@ def require_enough_bytes(height: int, width: int, data: bytes, file: str) -> Non
         )
 
 
-def decode(
-    data: bytes,
-    file: str,
-    scale: int = 1,
-    region: jpeg.Region | None = None,
-    range: deep.Range | None = None,
-) -> Pixels:
-    """The picture as stored. Only a JPEG heeds `scale` and `region`: see `jpeg.decode`.
+def decode(data: bytes, file: str, scale: int = 1, range: deep.Range | None = None) -> Pixels:
+    """The whole picture as stored.
 
-    Only a picture with over 8 bits a channel heeds `range`.
+    Only a JPEG heeds `scale`, and only a picture with over 8 bits a channel heeds `range`.
     """
     if header := jpeg.read_header(data):
-        require_enough_bytes(header.height, header.width, data, file)
-        with _blaming(file):
-            return jpeg.decode(data, header, scale, region)
+        return decode_jpeg(data, header, file, scale, None, b"")[0]
     if range and (values := _deep_values(data, file)) is not None:
         return deep.to_bytes(values, range)
     with loaded(data, file) as image:
         return to_rgb(image)
+
+
+def decode_jpeg(
+    data: bytes,
+    header: jpeg.Header,
+    file: str,
+    scale: int,
+    region: jpeg.Region | None,
+    entries: bytes | None,
+) -> tuple[Pixels, bytes]:
+    """The picture as `jpeg.decode` gives it, and its entry points.
+
+    `entries` is None for bytes that are not known to be sound. All of those are checked.
+    """
+    require_enough_bytes(header.height, header.width, data, file)
+    with _blaming(file):
+        if entries is None:
+            return jpeg.check(data, header, scale, region)
+        return jpeg.decode(data, header, scale, region, entries), entries
 
 
 def upright(pixels: Pixels, orientation: int) -> Pixels:

@@ -29,7 +29,7 @@ HAS_SIMPLEJPEG = bool(find_spec("simplejpeg"))  #: it has no wheels for the newe
 Region = tuple[int, int, int, int]  #: x0, y0, x1, y1
 
 _START_OF_FRAME = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
-_LOSSLESS, _ARITHMETIC = {0xC3, 0xC7, 0xCB, 0xCF}, set(range(0xC9, 0xD0))
+_BASELINE, _LOSSLESS, _ARITHMETIC = {0xC0, 0xC1}, {0xC3, 0xC7, 0xCB, 0xCF}, set(range(0xC9, 0xD0))
 _START_OF_SCAN, _EXIF = 0xDA, 0xE1
 _MARKER = re.compile(rb"\xff[\xc0-\xcf\xda-\xfe]")  # those that a length follows
 _AFTER_SCAN = re.compile(rb"\xff[\xc4\xd9\xda]")  # tables, the end, or another scan
@@ -88,12 +88,34 @@ def _orientation(tiff: bytes) -> int:
     return 1
 
 
-def decode(
+def check(
     data: bytes, header: Header, scale: int, region: Region | None = None
+) -> tuple[NDArray[np.uint8], bytes]:
+    """As `decode`, but it raises for just the files that a whole decode would, whatever `region`.
+
+    It also gives the file's entry points, with which `decode` skips the codes outside a region.
+    Only a baseline file without a flaw has any.
+    """
+    if (
+        compiled_decode
+        and OWN_HUFFMAN
+        and header.coding in _BASELINE
+        and header.components in (1, 3)
+    ):
+        _require_enough_bytes(data, header)
+        pixels, within = _canvas(header, scale, region)
+        if (entries := _compiled.walk(data, pixels, scale, within)) is not None:
+            return pixels, entries
+    return decode(data, header, scale), b""
+
+
+def decode(
+    data: bytes, header: Header, scale: int, region: Region | None = None, entries: bytes = b""
 ) -> NDArray[np.uint8]:
     """The stored picture at 1/`scale` (1, 2, 4 or 8), as RGB. Raises if it is cut short.
 
-    Given a `region`, only that need be filled in, and damage below it may go unnoticed.
+    Given a `region`, only that need be filled in, and damage outside it may go unnoticed.
+    `entries` are what `check` gave for the same bytes.
     """
     if region is None:
         _require_enough_bytes(data, header)
@@ -101,36 +123,48 @@ def decode(
         # libjpeg-turbo ignores the scale for these, and would overrun any caller's smaller buffer.
         whole = decode(data, header, 1, region and (0, 0, header.width, header.height))
         return np.asarray(Image.fromarray(whole).reduce(scale))
-    size = -(-header.height // scale), -(-header.width // scale)
-    pixels = _decode_strictly(data, header, size, scale, region)
+    pixels = _decode_strictly(data, header, scale, region, entries)
     if pixels is not None:
         return pixels
     if region is None:
         _require_every_row(data, header)
     pixels = _decode_leniently(data + _END, scale)
-    if pixels.shape[:2] != size:
+    if pixels.shape[:2] != _size(header, scale):
         raise ValueError("its headers disagree about its size")
     return pixels
 
 
+def _size(header: Header, scale: int) -> tuple[int, int]:
+    return -(-header.height // scale), -(-header.width // scale)
+
+
+def _canvas(header: Header, scale: int, region: Region | None) -> tuple[NDArray[np.uint8], Region]:
+    """An array for the whole picture, and the part of it to fill in."""
+    height, width = _size(header, scale)
+    # At an odd address, since libjpeg-turbo writes aligned rows past the processor's cache.
+    pixels = np.empty(3 * height * width + 1, np.uint8)[1:].reshape(height, width, 3)
+    if region is None or header.coding in _LOSSLESS:
+        return pixels, (0, 0, width, height)
+    x0, y0, x1, y1 = region
+    return pixels, (min(x0, width), min(y0, height), min(x1, width), min(y1, height))
+
+
 def _decode_strictly(
-    data: bytes, header: Header, size: tuple[int, int], scale: int, region: Region | None
+    data: bytes, header: Header, scale: int, region: Region | None, entries: bytes
 ) -> NDArray[np.uint8] | None:
     """None for a file with a flaw, harmless or not, or with unusual colours or subsampling."""
     if header.components not in (1, 3):
         return None
     if compiled_decode:
-        pixels = np.empty((*size, 3), np.uint8)
-        height, width = size
-        can_crop = header.coding not in _LOSSLESS
-        x0, y0, x1, y1 = region if region and can_crop else (0, 0, width, height)
-        region = min(x0, width), min(y0, height), min(x1, width), min(y1, height)
-        return pixels if compiled_decode(data, pixels, scale, region, OWN_HUFFMAN) else None
+        pixels, within = _canvas(header, scale, region)
+        is_done = compiled_decode(data, pixels, scale, within, OWN_HUFFMAN, entries)
+        return pixels if is_done else None
     # simplejpeg may choose to scale a tiny lossless picture unasked.
     if not HAS_SIMPLEJPEG or header.coding in _LOSSLESS:
         return None
     import simplejpeg
 
+    size = _size(header, scale)
     try:
         pixels = simplejpeg.decode_jpeg(data, min_height=size[0], min_width=size[1], strict=True)
     except (ValueError, KeyError):

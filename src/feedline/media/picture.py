@@ -1,18 +1,20 @@
 """Pixels that are decoded only when they are needed, and only as far as they are needed."""
 
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from typing import Protocol
 
 import numpy as np
 
+from feedline.errors import BadRecordError
 from feedline.media import image, jpeg
 from feedline.media.cache import PixelCache
 from feedline.media.deep import Range
 from feedline.media.faults import Faults
-from feedline.media.header import Verified, VerifiedHeaders, checksum_of
+from feedline.media.header import CHECKSUM, Verified, VerifiedHeaders
 from feedline.media.image import ImageHeader, Pixels
 from feedline.media.jpeg import Region
+from feedline.media.verdicts import Verdicts, digest_of
 from feedline.order.hashing import fold, key_of
 from feedline.storage.files import contents_key, note_kept, read_bytes
 from feedline.system.table import SharedTable
@@ -59,11 +61,13 @@ class MediaStore:
         verified: VerifiedHeaders | None = None,
         faults: Faults | None = None,
         keys: SharedTable | None = None,
+        verdicts: Verdicts | None = None,
     ) -> None:
         self.cache = cache
         self.verified = verified
         self.faults = faults
         self.keys = keys  #: for the `Reader`
+        self.verdicts = verdicts
 
 
 class ImageFile:
@@ -79,6 +83,7 @@ class ImageFile:
         self._key = contents_key(file)
         self._cached_as = key_of(self._key, repr(range)) if range else self._key
         self._data: bytes | None = None
+        self._jpeg: jpeg.Header | None = None
         self._verified = known = store.verified.get(self._key) if store.verified else None
         self.header, self._is_jpeg = known[:2] if known else self._inspect()
 
@@ -91,9 +96,9 @@ class ImageFile:
             note_kept(self._file)
             return cached
         keep = cache and cache.has_room(3 * self.header.height * self.header.width // scale**2)
-        if self._is_jpeg and not keep and self._has_verified_bytes():
-            return image.decode(self._bytes(), self._file, scale, region())
-        pixels = self._decode(scale)
+        if self._is_jpeg and not keep:
+            return self._decode_jpeg(scale, region())
+        pixels = self._decode_jpeg(scale, None) if self._is_jpeg else self._decode_other()
         if cache and cache.put(fold(self._cached_as, scale), pixels):
             note_kept(self._file)
         return pixels
@@ -105,33 +110,55 @@ class ImageFile:
             out[...] = cached
             note_kept(self._file)
             return
-        self._store = MediaStore(None, store.verified, store.faults)
+        self._store = MediaStore(None, store.verified, store.faults, verdicts=store.verdicts)
         paint(out)
         self._store = store
         if store.cache and store.cache.put(key, out):
             note_kept(self._file)
 
     def verify(self) -> None:
-        if not self._verified:
-            self._decode(8 if self._is_jpeg else 1)  # any scale reads every byte
+        if self._verified:
+            return
+        if self._is_jpeg:
+            self._decode_jpeg(8, (0, 0, 0, 0))
+        else:
+            self._decode_other()
 
-    def _decode(self, scale: int) -> Pixels:
-        # Not sooner, or a sample would meet its bad records in another order the second time.
-        faults = self._store.faults
-        with faults.remembering(self._key, self._file) if faults else nullcontext():
-            pixels = image.decode(self._bytes(), self._file, scale, range=self._range)
-        self._verified = Verified(self.header, self._is_jpeg, checksum_of(self._bytes()))
-        if self._store.verified:
-            self._store.verified.put(self._key, self._verified)
+    def _decode_jpeg(self, scale: int, region: Region | None) -> Pixels:
+        data, verdicts = self._bytes(), self._store.verdicts
+        if not (header := self._jpeg or jpeg.read_header(data)):
+            raise BadRecordError(self._file, "it is not an image")
+        digest = digest_of(data)
+        # The bytes of a sound file may still have been damaged on their way here.
+        is_sound = bool(self._verified and self._verified.checksum == digest & CHECKSUM)
+        known = verdicts.get(digest, len(data), is_sound) if verdicts else b"" if is_sound else None
+        with self._remembering() if known is None else nullcontext():
+            pixels, entries = image.decode_jpeg(data, header, self._file, scale, region, known)
+        if verdicts and known is None:
+            verdicts.put(digest, len(data), entries)
+        if not is_sound:
+            self._note_sound(digest & CHECKSUM)
+        return pixels
+
+    def _decode_other(self) -> Pixels:
+        with self._remembering():
+            pixels = image.decode(self._bytes(), self._file, range=self._range)
+        self._note_sound(0)
         return np.ascontiguousarray(pixels)
 
-    def _has_verified_bytes(self) -> bool:
-        """Those of a sound file may still have been damaged on their way here."""
-        return bool(self._verified and self._verified.checksum == checksum_of(self._bytes()))
+    def _remembering(self) -> AbstractContextManager[None]:
+        """Only around a decode, or a sample would meet its bad records in another order later."""
+        faults = self._store.faults
+        return faults.remembering(self._key, self._file) if faults else nullcontext()
+
+    def _note_sound(self, checksum: int) -> None:
+        self._verified = Verified(self.header, self._is_jpeg, checksum)
+        if self._store.verified:
+            self._store.verified.put(self._key, self._verified)
 
     def _inspect(self) -> tuple[ImageHeader, bool]:
-        data = self._bytes()
-        return image.parse_header(data, self._file), jpeg.read_header(data) is not None
+        header, self._jpeg = image.inspect(self._bytes(), self._file)
+        return header, self._jpeg is not None
 
     def _bytes(self) -> bytes:
         if self._data is None:

@@ -18,6 +18,7 @@ from feedline.system.machine import cache_folder
 # count against /dev/shm, which Docker limits to 64 MB. Other systems get named shared memory.
 ANONYMOUS = sys.platform == "linux"
 _CLOSE_ON_EXEC = 1  # MFD_CLOEXEC
+_POPULATE_WRITE = 23  # MADV_POPULATE_WRITE, from Linux 5.14
 
 
 class SharedBlock:
@@ -51,6 +52,25 @@ class SharedBlock:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return SharedBlock, (self.size, self.address)
+
+    def write(self, offset: int, data: memoryview) -> None:
+        """The cheapest way to put bytes on fresh pages, which Linux then neither zeroes nor maps.
+
+        It lets only one process at a time do this to a block. The others should `copy`.
+        """
+        done = 0
+        if self._fd is not None and len(data) > mmap.PAGESIZE:
+            with contextlib.suppress(OSError):
+                done = os.pwrite(self._fd, data, offset)
+        self.buffer[offset + done : offset + len(data)] = data[done:]
+
+    def copy(self, offset: int, data: memoryview) -> None:
+        """Put bytes there through the mapping, with one system call for all the page faults."""
+        if self._fd is not None and len(data) > mmap.PAGESIZE:
+            before = offset % mmap.PAGESIZE
+            with contextlib.suppress(OSError):
+                self.buffer.madvise(_POPULATE_WRITE, offset - before, before + len(data))
+        self.buffer[offset : offset + len(data)] = data
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:

@@ -4,10 +4,12 @@ import re
 import weakref
 
 from feedline.errors import FeedlineError
+from feedline.media import jpeg, verdict_files
 from feedline.media.cache import SMALLEST, PixelCache
 from feedline.media.faults import Faults
 from feedline.media.header import VerifiedHeaders
 from feedline.media.picture import MediaStore
+from feedline.media.verdicts import Verdicts
 from feedline.system.machine import usable_memory
 from feedline.system.siblings import machine_block
 from feedline.system.table import SharedTable
@@ -44,5 +46,13 @@ def shared_store(nbytes: int | None) -> MediaStore:
         verified = VerifiedHeaders(machine_block("sound", VerifiedHeaders.BYTES))
         faults = Faults(machine_block("faults", Faults.BYTES))
         keys = SharedTable(machine_block("keys", SharedTable.BYTES))
-        store = _STORES[nbytes] = MediaStore(cache, verified, faults, keys)
+        store = _STORES[nbytes] = MediaStore(cache, verified, faults, keys, _verdicts())
     return store
+
+
+def _verdicts() -> Verdicts | None:
+    """Without the compiled decoder every JPEG is decoded whole, and a verdict would save little."""
+    if not jpeg.compiled_decode:
+        return None
+    block = machine_block("verdicts", max(SMALLEST, min(usable_memory() // 32, 2 << 30)))
+    return Verdicts(verdict_files.root(), PixelCache(block, bytes_per_slot=512))

@@ -27,7 +27,8 @@ def optional(name: str) -> Extension:
 
 setup(
     ext_modules=[
-        optional(f"feedline.{name}") for name in ("geometry._kernels", "media._jpeg", "media._png")
+        optional(f"feedline.{name}")
+        for name in ("geometry._kernels", "media._jpeg", "media._outline", "media._png")
     ],
     options={"bdist_wheel": {"py_limited_api": "cp311"}} if LIMITED else {},
 )

@@ -18,7 +18,7 @@ import feedline.geometry
 import feedline.media
 from tests.fuzzing.guarded import guarded, guarded_copy
 from tests.fuzzing.mutations import mutated
-from tests.media.jpeg_files import SEEDS, lossless
+from tests.media.jpeg_files import SEEDS, drifting, lossless, noisy
 
 MOST_PIXELS = 1 << 20
 NUMBERS = [0, 1e-300, 1e-9, 0.5, 1, 2, 3, 1e3, 1e8, 4.99e8, 5e8, float("inf"), float("nan")]
@@ -26,7 +26,8 @@ NUMBERS = [0, 1e-300, 1e-9, 0.5, 1, 2, 3, 1e3, 1e8, 4.99e8, 5e8, float("inf"), f
 
 def seeds():
     noise = np.random.default_rng(0).integers(0, 256, (19, 35, 3), np.uint8)
-    made = [lossless(noise[..., :1]), lossless(noise, interleaved=False)]
+    made = [lossless(noise[..., :1]), lossless(noise, interleaved=False), drifting()]
+    made += [noisy(size=(27, 91), restart_marker_blocks=blocks) for blocks in (0, 1, 7)]
     return [file.read_bytes() for file in sorted(SEEDS.glob("*.jpg"))] + made
 
 
@@ -44,6 +45,20 @@ def jpeg_round(jpeg, data, rng):
     is_sound = decode(source, whole, scale, (0, 0, shape[1], shape[0]), False)
     if decode(source, part, scale, (x0, y0, x1, y1), jpeg.OWN_HUFFMAN) and is_sound:
         assert np.array_equal(part[y0:y1, x0:x1], whole[y0:y1, x0:x1])
+    entries = (
+        jpeg._compiled.walk(source, part, scale, (x0, y0, x1, y1)) if jpeg.OWN_HUFFMAN else None
+    )
+    if entries is not None:
+        assert is_sound or decode(source, whole, scale, (0, 0, shape[1], shape[0]), True)
+        wanted = whole[y0:y1, x0:x1]
+        assert np.array_equal(part[y0:y1, x0:x1], wanted)
+        part[...] = 0
+        assert decode(source, part, scale, (x0, y0, x1, y1), True, entries)
+        assert np.array_equal(part[y0:y1, x0:x1], wanted)
+    if entries:  # wrong ones may give wrong pixels, and nothing worse
+        decode(source, part, scale, (x0, y0, x1, y1), True, wrong_entries(entries, rng))
+        other = guarded_copy(np.frombuffer(mutated(data, rng) or b"?", np.uint8))
+        decode(other, part, scale, (x0, y0, x1, y1), True, entries)
     if not fits:
         return "without a usable header"
 
@@ -60,6 +75,15 @@ def jpeg_round(jpeg, data, rng):
     return outcome
 
 
+def wrong_entries(entries, rng):
+    wrong = bytearray(rng.choice([entries, entries, entries, rng.randbytes(len(entries))]))
+    for _ in range(rng.randint(0, 3)):
+        wrong[rng.randrange(len(wrong))] ^= 1 << rng.randrange(8)
+    if rng.random() < 0.1:
+        del wrong[rng.randint(1, len(wrong)) :]
+    return guarded_copy(np.frombuffer(wrong, np.uint8), at_end=rng.random() < 0.5)
+
+
 def kernel_round(kernels, rng):
     def number():
         usual = rng.random() < 0.8
@@ -69,7 +93,8 @@ def kernel_round(kernels, rng):
         guarded((rng.choice([1, 2, 3, 20]), rng.randint(1, 70), 3), at_end=rng.random() < 0.5)
         for _ in range(2)
     )
-    source, simd = source[:: rng.choice([1, 1, -1])], rng.random() < 0.7
+    source, simd = source[:: rng.choice([1, 1, -1])], rng.choice([0, 1, 2, 2])
+    kernels.shift_hsv(target, *(rng.randint(-(1 << 15), (1 << 15) - 1) for _ in range(3)))
     try:
         if rng.random() < 0.5:
             kernels.resize(source, target, *(number() for _ in range(4)), simd)
@@ -107,11 +132,24 @@ def png_round(png, rng):
     return "read" if is_read else "refused"
 
 
+def outline_round(outline, rng):
+    numbers = [rng.uniform(-30, 60) for _ in range(2 * rng.randint(1, 8))]
+    if rng.random() < 0.1:
+        numbers[0] = rng.choice([0, 1e4, 1e8, float("inf"), float("nan")]) * rng.choice([-1, 1])
+    points = guarded_copy(np.array(numbers).view(np.uint8))
+    try:
+        outline.fill(points, rng.randint(-1, 40), rng.randint(-1, 40))
+    except ValueError:
+        return "refused"
+    return "filled"
+
+
 def main(build, rounds):
     for package in (feedline.media, feedline.geometry):
         package.__path__.insert(0, str(build))
     jpeg, kernels = map(import_module, ("feedline.media.jpeg", "feedline.geometry._kernels"))
-    png = import_module("feedline.media._png")
+    png, outline = map(import_module, ("feedline.media._png", "feedline.media._outline"))
+    assert Path(outline.__file__).parent == build
     assert {Path(each.__file__).parent for each in (jpeg._compiled, kernels, png)} == {build}
     warnings.simplefilter("ignore")
     counts, files = Counter(), seeds()
@@ -124,6 +162,7 @@ def main(build, rounds):
             counts[f"JPEGs {outcome}"] += 1
             counts[f"resamples {kernel_round(kernels, rng)}"] += 1
             counts[f"PNG streams {png_round(png, rng)}"] += 1
+            counts[f"outlines {outline_round(outline, rng)}"] += 1
     print(json.dumps(counts, indent=1, sort_keys=True))
 
 

@@ -1,4 +1,4 @@
-/* The resampling kernels as Python functions. resample.py says what they are for. */
+/* The kernels as Python functions. resample.py and transforms/recolour.py say what they are for. */
 #include <Python.h>
 
 #if defined(__x86_64__) && defined(__GNUC__)
@@ -7,6 +7,7 @@
 #define INLINE static inline __attribute__((always_inline))
 #endif
 
+#include "_hsv.h"
 #include "_resize.h"
 #include "_warp.h"
 
@@ -41,7 +42,7 @@ static PyObject *run(Kernel *kernel, PyObject *source_object, PyObject *target_o
 
 static PyObject *resize(PyObject *self, PyObject *args) {
     PyObject *source, *target;
-    double m[5] = {0, 0, 0, 0, 1};
+    double m[5] = {0, 0, 0, 0, 2};
     if (!PyArg_ParseTuple(args, "OOdddd|d", &source, &target, m, m + 1, m + 2, m + 3, m + 4)) return NULL;
     return run(resize_into, source, target, m, 5);
 }
@@ -55,8 +56,28 @@ static PyObject *warp(PyObject *self, PyObject *args) {
     return run(warp_into, source, target, m, 11);
 }
 
+static PyObject *shift_hsv(PyObject *self, PyObject *args) {
+    PyObject *object, *result = NULL;
+    Py_buffer pixels;
+    Py_ssize_t columns;
+    short hue, saturation, value;
+    if (!PyArg_ParseTuple(args, "Ohhh", &object, &hue, &saturation, &value)) return NULL;
+    if (PyObject_GetBuffer(object, &pixels, PyBUF_STRIDED) < 0) return NULL;
+    if (is_rgb(&pixels)) {
+        Py_BEGIN_ALLOW_THREADS
+        columns = shift_hsv_columns(&pixels, (hue % 180 + 180) % 180, saturation, value);
+        Py_END_ALLOW_THREADS
+        result = PyLong_FromSsize_t(columns);
+    } else {
+        PyErr_SetString(PyExc_ValueError, "recolouring needs rows of packed 8-bit RGB");
+    }
+    PyBuffer_Release(&pixels);
+    return result;
+}
+
 static PyMethodDef methods[] = {
-    {"resize", resize, METH_VARARGS, "resize(source, target, x_start, x_step, y_start, y_step, simd=True)"},
+    {"shift_hsv", shift_hsv, METH_VARARGS, "shift_hsv(pixels, hue, saturation, value) -> the columns done"},
+    {"resize", resize, METH_VARARGS, "resize(source, target, x_start, x_step, y_start, y_step, simd=2)"},
     {"warp", warp, METH_VARARGS, "warp(source, target, target_to_source, window, simd=True)"},
     {NULL, NULL, 0, NULL},
 };

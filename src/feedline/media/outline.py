@@ -1,6 +1,7 @@
 """An object's outline, and the pixels that it covers. Pixel i spans [i, i + 1)."""
 
 from collections.abc import Mapping, Sequence
+from importlib import import_module
 from typing import Any, NamedTuple
 
 import cv2
@@ -8,6 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feedline.media.object_masks import Cutout, paste
+
+try:
+    compiled: Any = import_module("feedline.media._outline")
+except ImportError:  # installed without a compiler
+    compiled = None
 
 
 class Outline(NamedTuple):
@@ -23,38 +29,47 @@ class Outline(NamedTuple):
         return float(sum(map(abs, twice)) / 2 + self.runs[1::2].sum())
 
     def paint(self, canvas: NDArray[Any], value: int) -> None:
-        """Set the pixels that COCO's own tools take for it. `canvas` is [h, w] in Fortran order."""
-        assert canvas.flags.f_contiguous
-        flat = canvas.ravel("F")
-        for start, inside in self._stretches(canvas.shape):
-            flat[start:][: len(inside)][inside] = value
+        """Set the pixels that COCO's own tools take for it. `canvas` is [h, w]."""
+        for part in self._parts(canvas.shape):
+            left, top, right, bottom = part.rect
+            canvas[top:bottom, left:right][part.pixels.view(np.bool)] = value
 
     def cutout(self, size: tuple[int, int]) -> Cutout | None:
         """The same pixels, of a picture of `size`. None if there are none."""
-        stretches, height = self._stretches(size), size[0]
-        if not stretches:
-            return None
-        left = min(start for start, _ in stretches) // height
-        right = -(-max(start + len(inside) for start, inside in stretches) // height)
-        flat = np.zeros((right - left) * height, np.bool)
-        for start, inside in stretches:
-            flat[start - left * height :][: len(inside)] |= inside
-        turned = Cutout.of(flat.reshape(-1, height), 0, left)
-        return turned and Cutout(turned.top, turned.left, np.asarray(cv2.transpose(turned.pixels)))
+        if len(parts := self._parts(size)) < 2:
+            return parts[0] if parts else None
+        lefts, tops, rights, bottoms = zip(*(part.rect for part in parts), strict=True)
+        x, y = min(lefts), min(tops)
+        pixels = np.zeros((max(bottoms) - y, max(rights) - x), np.uint8)
+        for part in parts:
+            left, top, right, bottom = part.rect
+            pixels[top - y : bottom - y, left - x : right - x] |= part.pixels
+        return Cutout(x, y, pixels)
 
-    def _stretches(self, size: tuple[int, ...]) -> list[tuple[int, NDArray[np.bool]]]:
-        """For each part, its first pixel down the columns, and all from there to its last."""
-        from faster_coco_eval.core import mask as coco
+    def _parts(self, size: tuple[int, ...]) -> list[Cutout]:
+        parts = [_of_ring(ring, *size) for ring in self.rings]
+        return list(filter(None, [*parts, _of_runs(self.runs, size[0])]))
 
-        codes = [self.runs]
-        if polygons := [ring.ravel().tolist() for ring in self.rings]:
-            drawn = coco.frPyObjects(polygons, *size)
-            codes += [np.array(runs_in_text(each["counts"].decode())) for each in drawn]
-        return [
-            (int(runs[0]), np.repeat(np.arange(len(lengths)) % 2 == 0, lengths))
-            for runs in codes
-            if (lengths := runs[1 : len(runs) // 2 * 2]).any()
-        ]
+
+def _of_ring(ring: NDArray[np.floating], height: int, width: int) -> Cutout | None:
+    if compiled:
+        left, top, shape, data = compiled.fill(np.ascontiguousarray(ring, float), height, width)
+        return Cutout.of(np.ndarray(shape, np.uint8, data), left, top) if data else None
+    from faster_coco_eval.core import mask as coco
+
+    [code] = coco.frPyObjects([ring.ravel().tolist()], height, width)
+    return _of_runs(runs_in_text(code["counts"].decode()), height)
+
+
+def _of_runs(runs: NDArray[np.integer], height: int) -> Cutout | None:
+    """Only the columns from its first pixel to its last are ever filled in."""
+    if len(runs) < 2 or not (lengths := runs[: len(runs) // 2 * 2].astype(np.intp))[1::2].any():
+        return None
+    left, lengths[0] = divmod(int(runs[0]), height)
+    lengths = np.append(lengths, -lengths.sum() % height)
+    columns = (np.arange(len(lengths)) % 2 == 1).repeat(lengths).reshape(-1, height)
+    turned = Cutout.of(columns, 0, left)
+    return turned and Cutout(turned.top, turned.left, np.asarray(cv2.transpose(turned.pixels)))
 
 
 def ring(points: Any) -> NDArray[np.float64]:
@@ -86,7 +101,7 @@ def code_of(cutout: Cutout | None, size: tuple[int, int]) -> dict[str, Any]:
 
 def cutout_of(code: Mapping[str, Any]) -> Cutout | None:
     """The reverse of `code_of`."""
-    return Outline(runs=np.array(runs_in_text(code["counts"]))).cutout(code["size"])
+    return Outline(runs=runs_in_text(code["counts"])).cutout(code["size"])
 
 
 def encoded(mask: NDArray[np.bool]) -> dict[str, Any]:
@@ -98,20 +113,19 @@ def decoded(code: Mapping[str, Any]) -> NDArray[np.bool]:
     return paste([cutout_of(code)], np.zeros((1, *code["size"]), np.bool))[0]
 
 
-def runs_in_text(text: str) -> list[int]:
+def runs_in_text(text: str) -> NDArray[np.int64]:
     """COCO's compressed code: signed numbers of five bits a character, lowest bits first.
 
     From the fourth on, a number is the difference from the run before the last.
     """
-    runs: list[int] = []
-    number = shift = 0
-    for character in text:
-        bits = ord(character) - 48
-        if not 0 <= bits < 64 or shift > 30:
-            raise ValueError('its "counts" are not a run-length code')
-        number, shift = number | (bits & 31) << shift, shift + 5
-        if bits < 32:
-            number -= (bits >> 4) << shift
-            runs.append(number + (runs[-2] if len(runs) > 2 else 0))
-            number = shift = 0
+    bits = np.frombuffer(text.encode(errors="replace"), np.uint8) - np.uint8(48)
+    lasts = np.flatnonzero(bits < 32)
+    lengths = lasts - np.concatenate(([-1], lasts[:-1]))
+    if not text.isascii() or bits.max(initial=0) > 63 or lengths.max(initial=0) > 7:
+        raise ValueError('its "counts" are not a run-length code')
+    runs = (bits[lasts].astype(np.int64) ^ 16) - 16  # the highest bits, with their sign
+    for back in range(1, lengths.max(initial=0)):
+        longer = lengths > back
+        runs[longer] = runs[longer] << 5 | bits[lasts[longer] - back] & 31
+    runs[1::2], runs[2::2] = runs[1::2].cumsum(), runs[2::2].cumsum()
     return runs

@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from feedline.geometry.resample import kernels
 from feedline.media.image import Pixels
 
 LEVELS = np.arange(256, dtype=np.float32)
@@ -36,8 +37,13 @@ def grayscale(pixels: Pixels) -> None:
     cv2.cvtColor(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB, dst=pixels)
 
 
-def shift_hsv(pixels: Pixels, hue: float, saturation: float = 0, value: float = 0) -> None:
+def shift_hsv(pixels: Pixels, hue: float, saturation: int = 0, value: int = 0) -> None:
     """Add to the hue (a full turn is 180, as in OpenCV), saturation and value (0 to 255)."""
+    if kernels:  # it gives the same bytes in one pass, but may leave some columns
+        levels = (max(-255, min(each, 255)) for each in (saturation, value))
+        pixels = pixels[:, kernels.shift_hsv(pixels, round(hue) % 180, *levels) :]
+        if not pixels.size:
+            return
     cv2.cvtColor(pixels, cv2.COLOR_RGB2HSV, dst=pixels)
     look_up(pixels, np.stack([(LEVELS + round(hue)) % 180, LEVELS + saturation, LEVELS + value], 1))
     cv2.cvtColor(pixels, cv2.COLOR_HSV2RGB, dst=pixels)

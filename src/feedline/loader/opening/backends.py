@@ -11,7 +11,7 @@ import cv2
 import PIL
 
 from feedline.geometry import resample
-from feedline.media import jpeg
+from feedline.media import jpeg, outline
 
 log = logging.getLogger("feedline")
 
@@ -31,6 +31,7 @@ def describe() -> list[str]:
     return [
         *(f"{each.job}: {each.used}" for each in (_jpeg(), _resampling())),
         f"PNG masks: {'compiled' if find_spec('feedline.media._png') else 'Pillow (slower)'}",
+        f"outlines: {'compiled' if outline.compiled else 'faster-coco-eval (slower)'}",
         f"other images: Pillow {PIL.__version__}",
         f"video: PyAV {av.__version__}, FFmpeg {av.ffmpeg_version_info}",
     ]

@@ -146,10 +146,10 @@ class OutlineLayout(PackedLayout):
         shapes, (height, width), orientation = self.shapes(index)
         if not self.layered:
             shapes.sort(key=lambda shape: (shape.outlined, not shape.crowd, -shape.outline.area()))
-        mask = np.zeros((height, width), np.uint8, order="F")  # as run-length codes are
+        mask = np.zeros((height, width), np.uint8)
         for label, _, outlined, outline in shapes:
             outline.paint(mask, label if outlined else IGNORE)
-        return upright(np.ascontiguousarray(mask), orientation)
+        return upright(mask, orientation)
 
 
 class _Painted(NamedTuple):

@@ -98,7 +98,7 @@ def _pillow_blur(image: Image.Image) -> Image.Image:
     return image.filter(ImageFilter.GaussianBlur(random.uniform(*SIGMA)))
 
 
-def dali(root: str, batch_size: int) -> Feed:
+def dali(root: str, batch_size: int, cache: bool = False) -> Feed:
     """Its jitter is one matrix, in a fixed order, with hue as a turn in YIQ. That is less work."""
     from nvidia.dali import fn, pipeline_def, types
 
@@ -132,14 +132,22 @@ def dali(root: str, batch_size: int) -> Feed:
             )
         return images
 
+    def load() -> Any:
+        if cache:
+            decoded = [np.array(Image.open(file)) for file in Photos(root).files]
+            return fn.external_source(
+                lambda: random.choices(decoded, k=batch_size), layout="HWC", no_copy=True
+            )
+        files, _ = fn.readers.file(
+            file_root=f"{root}/train", random_shuffle=True, initial_fill=batch_size
+        )
+        return fn.decoders.image(files, device="cpu")
+
     @pipeline_def(
         batch_size=batch_size, num_threads=WORKERS, device_id=None, enable_conditionals=True
     )
     def crops() -> Any:
-        files, _ = fn.readers.file(
-            file_root=f"{root}/train", random_shuffle=True, initial_fill=batch_size
-        )
-        photos = fn.decoders.image(files, device="cpu")
+        photos = load()
         return tuple(
             fn.stack(*[crop(photos, group) for _ in range(group.crops)])
             for group in GROUPS.values()

@@ -56,10 +56,24 @@ def test_the_kernel_is_within_rounding_of_pillow_even_on_noise(
 
 @given(SIDES, SIDES, SIDES, SIDES, st.floats(-9, 99), st.floats(-12, 12))
 def test_the_vector_and_plain_loops_give_the_same_bytes(height, width, rows, columns, start, step):
-    outs = np.zeros((2, rows, columns, 3), np.uint8)
+    assert_the_same_in_every_loop(noise(height, width), rows, columns, start, step, start, step)
+
+
+@pytest.mark.parametrize("step", [0.3, 1, 1.37, 2, 2.6, 3.3, 3.5, 7.9])
+@pytest.mark.parametrize("columns", [5, 6, 16, 23, 96])
+def test_the_loops_agree_at_every_reduction_and_in_a_mirror(step, columns):
+    for rows, x, y in ((1, 1, 1), (6, -1, 1), (7, 1, -1), (12, -1, -1)):
+        across = (1.3 if x > 0 else 1.3 + step * columns, x * step)
+        down = (0.6 if y > 0 else 0.6 + 5.5 * rows, y * 5.5)
+        assert_the_same_in_every_loop(noise(70, 760), rows, columns, *across, *down)
+
+
+def assert_the_same_in_every_loop(pixels, rows, columns, *steps):
+    """Plain, with AVX2, and with AVX-512, as far as this processor has them."""
+    outs = np.zeros((3, rows, columns, 3), np.uint8)
     for simd, out in enumerate(outs):
-        resampling.kernels.resize(noise(height, width), out, start, step, start, step, simd)
-    assert np.array_equal(*outs)
+        resampling.kernels.resize(pixels, out, *steps, simd)
+    assert (outs == outs[0]).all()
 
 
 @given(SIDES, SIDES, st.floats(0.2, 4), st.floats(-180, 180))

@@ -1,7 +1,7 @@
 /* Upright antialiased resampling of 8-bit RGB, with the triangle filter of Pillow's "bilinear".
  *
  * Each output row is blended from source rows into a scratch row, which stays in the first-level
- * cache, and is then filtered along x. The AVX2 and plain loops do the same integer arithmetic.
+ * cache, and is then filtered along x. The plain, AVX2 and AVX-512 loops do the same arithmetic.
  */
 #include <math.h>
 #include <stdint.h>
@@ -17,19 +17,67 @@ typedef struct {
     uint16_t *weights;
 } Filter;
 
+/* Rows of packed RGB, of which `bytes` are used. */
+typedef struct {
+    uint8_t *start;
+    Py_ssize_t stride;
+    int bytes;
+} Rows;
+
 static void filter_free(Filter *f) { free(f->first), free(f->used), free(f->weights); }
 
+#ifdef AVX2
+/* The weight of source index `k`, before scaling. It is 0 from `high` on. */
+AVX2 INLINE __m256d triangle(__m256d k, __m256d high, __m256d centre, __m256d radius) {
+    __m256d distance = _mm256_andnot_pd(_mm256_set1_pd(-0.0), k - centre);
+    return _mm256_and_pd(_mm256_cmp_pd(k, high, _CMP_LT_OQ), radius - distance);
+}
+
+/* The loop of filter_make, with the same arithmetic, for four outputs at a time. Gives how many. */
+AVX2 static int filter_fill_avx2(Filter *f, int length, double start, double step, double radius, int bits) {
+    const __m256d r = _mm256_set1_pd(radius), half = _mm256_set1_pd(0.5), one = _mm256_set1_pd(1);
+    const __m256d end = _mm256_set1_pd(length), zero = _mm256_setzero_pd();
+    int i = 0, taps = f->taps;
+    for (; i + 4 <= f->count; i += 4) {
+        __m256d centre = start + (_mm256_setr_pd(0.5, 1.5, 2.5, 3.5) + (double)i) * step - half;
+        centre = _mm256_max_pd(_mm256_min_pd(centre, end - half), -half);
+        __m256d low = _mm256_max_pd(_mm256_floor_pd(centre - r) + one, zero);
+        __m256d high = _mm256_min_pd(_mm256_min_pd(_mm256_floor_pd(centre + r) + one, end), low + (double)taps);
+        __m256d total = zero, running = zero;
+        for (int k = 0; k < taps; k++) total += triangle(low + (double)k, high, centre, r);
+        __m256d scale = (double)(1 << bits) / total;
+        __m128i given = _mm_setzero_si128();
+        for (int k = 0; k < taps; k += 2) {
+            running += triangle(low + (double)k, high, centre, r);
+            __m128i middle = _mm256_cvttpd_epi32(running * scale + half);
+            running += triangle(low + (k + 1.0), high, centre, r);
+            __m128i due = _mm256_cvttpd_epi32(running * scale + half);
+            __m128i pairs = _mm_or_si128(_mm_sub_epi32(middle, given), _mm_slli_epi32(_mm_sub_epi32(due, middle), 16));
+            for (int j = 0; j < 4; j++) memcpy(f->weights + (size_t)(i + j) * taps + k, (char *)&pairs + 4 * j, 4);
+            given = due;
+        }
+        _mm_storeu_si128((__m128i *)(f->first + i), _mm256_cvttpd_epi32(low));
+        _mm_storeu_si128((__m128i *)(f->used + i), _mm256_cvttpd_epi32(high - low));
+    }
+    return i;
+}
+#endif
+
 /* Output i is centred on source position start + (i + 0.5) * step; step < 0 mirrors. */
-static int filter_make(Filter *f, int count, int length, double start, double step, int bits) {
+static int filter_make(Filter *f, int count, int length, double start, double step, int bits, int simd) {
     double radius = fabs(step) > 1 ? fabs(step) : 1;
-    f->count = count, f->low = length, f->high = 0;
+    f->count = count;
     f->taps = (int)fmin(ceil(2 * radius), length);
     f->taps += f->taps & 1;
     f->first = malloc(count * sizeof(int));
     f->used = malloc(count * sizeof(int));
     f->weights = calloc((size_t)count * f->taps, sizeof(uint16_t));
     if (!f->first || !f->used || !f->weights) return 0;
-    for (int i = 0; i < count; i++) {
+    int i = 0;
+#ifdef AVX2
+    if (simd) i = filter_fill_avx2(f, length, start, step, radius, bits);
+#endif
+    for (; i < count; i++) {
         double centre = start + (i + 0.5) * step - 0.5, total = 0, running = 0;
         centre = centre > -0.5 ? centre < length - 0.5 ? centre : length - 0.5 : -0.5;
         int low = centre < radius ? 0 : (int)(centre - radius) + 1;
@@ -45,9 +93,9 @@ static int filter_make(Filter *f, int count, int length, double start, double st
             given = due;
         }
         f->first[i] = low, f->used[i] = high - low;
-        if (low < f->low) f->low = low;
-        if (high > f->high) f->high = high;
     }
+    int lowest = step < 0 ? count - 1 : 0, highest = count - 1 - lowest;
+    f->low = f->first[lowest], f->high = f->first[highest] + f->used[highest];
     return 1;
 }
 
@@ -84,7 +132,7 @@ AVX2 INLINE void blend_blocks(uint8_t *restrict out, const uint8_t *in, Py_ssize
             const uint8_t *at = in + k * stride + x;
             __m256i weight = _mm256_set1_epi16((short)weights[k]);
             __m256i pixels = _mm256_loadu_si256((const __m256i *)at);
-            if (2 * k + 1 >= taps) _mm_prefetch((const char *)at + ahead, _MM_HINT_T0);
+            if (ahead && 2 * k + 1 >= taps) _mm_prefetch((const char *)at + ahead, _MM_HINT_T0);
             low = _mm256_add_epi16(low, _mm256_mulhi_epu16(_mm256_unpacklo_epi8(zero, pixels), weight));
             high = _mm256_add_epi16(high, _mm256_mulhi_epu16(_mm256_unpackhi_epi8(zero, pixels), weight));
         }
@@ -165,44 +213,62 @@ AVX2 static void filter_row_avx2(uint8_t *out, const uint8_t *row, const Filter 
     }
     filter_row(out, row, f, f->count / 8 * 8);
 }
+
+AVX2 static int resize_avx2(const Rows *from, const Rows *to, const Filter *across, const Filter *down, uint8_t *row) {
+    uint32_t *spread = spread_weights(across);
+    if (!spread) return 0;
+    int is_mirrored = down->first[0] > down->first[down->count - 1];
+    Py_ssize_t ahead = (is_mirrored ? -down->taps : down->taps) * from->stride; /* to fetch from memory in time */
+    for (int y = 0; y < down->count; y++) {
+        blend_rows_avx2(row, from->start + down->first[y] * from->stride, from->stride, from->bytes,
+                        down->weights + (size_t)y * down->taps, down->used[y], ahead);
+        filter_row_avx2(to->start + y * to->stride, row, across, spread);
+    }
+    free(spread);
+    return 1;
+}
+
+#if __GNUC__ >= 8 || __clang_major__ >= 12
+#include "_resize_avx512.h"
+#endif
 #endif
 
-/* `map` is the start and step along x, the same along y, and whether AVX2 may be used. */
+static int resize_plain(const Rows *from, const Rows *to, const Filter *across, const Filter *down, uint8_t *row) {
+    uint16_t *sums = malloc(from->bytes * sizeof *sums);
+    if (!sums) return 0;
+    for (int y = 0; y < down->count; y++) {
+        blend_rows(row, sums, from->start + down->first[y] * from->stride, from->stride, from->bytes,
+                   down->weights + (size_t)y * down->taps, down->used[y]);
+        filter_row(to->start + y * to->stride, row, across, 0);
+    }
+    free(sums);
+    return 1;
+}
+
+/* `map` is the start and step along x, the same along y, and what may be used: 1 for AVX2, 2 for AVX-512 too. */
 static int resize_into(const Py_buffer *source, const Py_buffer *target, const double *map) {
     Filter across = {0}, down = {0};
     uint8_t *row = NULL;
-    uint16_t *sums = NULL;
-    uint32_t *spread = NULL;
-    int done = 0;
-    if (!filter_make(&across, (int)target->shape[1], (int)source->shape[1], map[0], map[1], COLUMN_BITS) ||
-        !filter_make(&down, (int)target->shape[0], (int)source->shape[0], map[2], map[3], ROW_BITS))
+    int done = 0, simd = 0;
+#ifdef AVX2
+    simd = map[4] && __builtin_cpu_supports("avx2");
+#endif
+    if (!filter_make(&across, (int)target->shape[1], (int)source->shape[1], map[0], map[1], COLUMN_BITS, simd) ||
+        !filter_make(&down, (int)target->shape[0], (int)source->shape[0], map[2], map[3], ROW_BITS, simd))
         goto end;
-    int bytes = 3 * (across.high - across.low);
+    Rows from = {(uint8_t *)source->buf + 3 * across.low, source->strides[0], 3 * (across.high - across.low)};
+    Rows to = {target->buf, target->strides[0], 3 * across.count};
     for (int i = 0; i < across.count; i++) across.first[i] = 3 * (across.first[i] - across.low); /* in `row` */
-    row = calloc(bytes + 3 * across.taps + 32, 1); /* zero weights reach past the last pixel */
-    sums = malloc(bytes * sizeof *sums);
-    if (!row || !sums) goto end;
-#ifdef AVX2
-    if (map[4] && bytes >= 32 && __builtin_cpu_supports("avx2")) spread = spread_weights(&across);
+    simd = simd && from.bytes >= 32;
+#ifdef AVX512
+    if (simd && map[4] > 1 && has_avx512() && (done = resize_avx512(&from, &to, &across, &down))) goto end;
 #endif
-    for (int y = 0; y < down.count; y++) {
-        Py_ssize_t stride = source->strides[0];
-        const uint8_t *in = (const uint8_t *)source->buf + down.first[y] * stride + 3 * across.low;
-        const uint16_t *weights = down.weights + (size_t)y * down.taps;
-        uint8_t *out = (uint8_t *)target->buf + y * target->strides[0];
+    if (!(row = calloc(from.bytes + 3 * across.taps + 32, 1))) goto end; /* zero weights reach past the last pixel */
 #ifdef AVX2
-        if (spread) {
-            int ahead = map[3] < 0 ? -down.taps : down.taps; /* rows, to fetch from memory in time */
-            blend_rows_avx2(row, in, stride, bytes, weights, down.used[y], ahead * stride);
-            filter_row_avx2(out, row, &across, spread);
-            continue;
-        }
+    if (simd && (done = resize_avx2(&from, &to, &across, &down, row))) goto end;
 #endif
-        blend_rows(row, sums, in, stride, bytes, weights, down.used[y]);
-        filter_row(out, row, &across, 0);
-    }
-    done = 1;
+    done = resize_plain(&from, &to, &across, &down, row);
 end:
-    filter_free(&across), filter_free(&down), free(row), free(sums), free(spread);
+    filter_free(&across), filter_free(&down), free(row);
     return done;
 }

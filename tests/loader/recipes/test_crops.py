@@ -74,13 +74,13 @@ def photos(tmp_path_factory):
 @pytest.fixture
 def decodes(monkeypatch):
     """The scale and region of each."""
-    calls, decode = [], image.decode
+    calls, decode = [], image.decode_jpeg
 
-    def noting(data, file, scale=1, region=None, range=None):
+    def noting(data, header, file, scale, region, entries):
         calls.append((scale, region))
-        return decode(data, file, scale, region, range)
+        return decode(data, header, file, scale, region, entries)
 
-    monkeypatch.setattr(image, "decode", noting)
+    monkeypatch.setattr(image, "decode_jpeg", noting)
     return calls
 
 

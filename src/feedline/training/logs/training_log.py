@@ -37,7 +37,9 @@ class TrainingLog:
 
     def stage_begins(self, stage: StageKeys, before: StageKeys | None, step: int) -> None:
         shown = {"size", "transforms", "mix", "flags", "batch_size", "val_every"}
-        shown |= {"freeze", "lr", "hold_lr"}
+        shown |= {"freeze", "lr", "hold_lr", "crops"}
+        if stage.crops:  # which hold the sizes and transforms
+            shown -= {"size", "transforms"}
         now, earlier = (
             keys.model_dump(mode="json", include=shown, fallback=repr) if keys else {}
             for keys in (stage, before)

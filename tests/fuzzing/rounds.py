@@ -95,6 +95,7 @@ def kernel_round(kernels, rng):
     )
     source, simd = source[:: rng.choice([1, 1, -1])], rng.choice([0, 1, 2, 2])
     kernels.shift_hsv(target, *(rng.randint(-(1 << 15), (1 << 15) - 1) for _ in range(3)))
+    kernels.average(source, target)
     try:
         if rng.random() < 0.5:
             kernels.resize(source, target, *(number() for _ in range(4)), simd)

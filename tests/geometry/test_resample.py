@@ -79,10 +79,10 @@ def assert_the_same_in_every_loop(pixels, rows, columns, *steps):
 @given(SIDES, SIDES, st.floats(0.2, 4), st.floats(-180, 180))
 def test_the_vector_and_plain_warps_give_the_same_bytes(height, width, zoom, degrees):
     back = Affine.scale(zoom, zoom).then(Affine.turn(degrees)).centred((50, 60), (height, width))
-    outs = np.full((2, 50, 60, 3), 114, np.uint8)
+    outs = np.full((3, 50, 60, 3), 114, np.uint8)
     for simd, out in enumerate(outs):
         resampling.kernels.warp(noise(height, width), out, back, bounds((height, width)), simd)
-    assert np.array_equal(*outs)
+    assert (outs == outs[0]).all()
 
 
 @given(SIDES, SIDES, st.floats(0.2, 4), st.floats(1, 89))

@@ -1,7 +1,10 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from scipy import stats
 
+from feedline.transforms.mixing import Blend
 from tests.loader.tiny_plans import loader_of
 from tests.transforms.canvas import photo, plain, views
 
@@ -53,3 +56,10 @@ def test_the_partner_goes_through_the_transforms_listed_before():
     (view,) = views(plain(0), transforms, partners=[partner])
     share = dict(view.targets["label"].shares)[1]
     assert view.render() == pytest.approx(share * partner[:, ::-1], abs=0.51)
+
+
+def test_an_even_blend_rounds_halves_to_the_even_level():
+    one, other = np.repeat(np.mgrid[:256, :256][..., None], 3, axis=3).astype(np.uint8)
+    out = one.copy()
+    Blend(SimpleNamespace(render=lambda layer: other), 0.5).apply(out, "images")
+    assert np.array_equal(out, np.rint(one / 2 + other / 2))

@@ -9,7 +9,7 @@
 
 #include "_hsv.h"
 #include "_resize.h"
-#include "_warp.h"
+#include "_warp.h" /* after _resize.h, for its AVX512 */
 
 typedef int Kernel(const Py_buffer *source, const Py_buffer *target, const double *map);
 
@@ -49,11 +49,31 @@ static PyObject *resize(PyObject *self, PyObject *args) {
 
 static PyObject *warp(PyObject *self, PyObject *args) {
     PyObject *source, *target;
-    double m[11] = {[10] = 1};
+    double m[11] = {[10] = 2};
     if (!PyArg_ParseTuple(args, "OO(dddddd)(dddd)|d", &source, &target, m, m + 1, m + 2, m + 3, m + 4, m + 5,
                           m + 6, m + 7, m + 8, m + 9, m + 10))
         return NULL;
     return run(warp_into, source, target, m, 11);
+}
+
+/* Halves go to the even level, as in OpenCV's addWeighted. */
+static int average_into(const Py_buffer *source, const Py_buffer *target, const double *unused) {
+    Py_ssize_t rows = Py_MIN(source->shape[0], target->shape[0]), bytes = 3 * Py_MIN(source->shape[1], target->shape[1]);
+    for (Py_ssize_t y = 0; y < rows; y++) {
+        const uint8_t *in = (const uint8_t *)source->buf + y * source->strides[0];
+        uint8_t *out = (uint8_t *)target->buf + y * target->strides[0];
+        for (Py_ssize_t x = 0; x < bytes; x++) {
+            uint8_t up = (uint8_t)((in[x] + out[x] + 1) >> 1);
+            out[x] = up & (uint8_t)~((in[x] ^ out[x]) & 1);
+        }
+    }
+    return 1;
+}
+
+static PyObject *average(PyObject *self, PyObject *args) {
+    PyObject *source, *target;
+    if (!PyArg_ParseTuple(args, "OO", &source, &target)) return NULL;
+    return run(average_into, source, target, NULL, 0);
 }
 
 static PyObject *shift_hsv(PyObject *self, PyObject *args) {
@@ -76,9 +96,10 @@ static PyObject *shift_hsv(PyObject *self, PyObject *args) {
 }
 
 static PyMethodDef methods[] = {
+    {"average", average, METH_VARARGS, "average(source, target), into the target"},
     {"shift_hsv", shift_hsv, METH_VARARGS, "shift_hsv(pixels, hue, saturation, value) -> the columns done"},
     {"resize", resize, METH_VARARGS, "resize(source, target, x_start, x_step, y_start, y_step, simd=2)"},
-    {"warp", warp, METH_VARARGS, "warp(source, target, target_to_source, window, simd=True)"},
+    {"warp", warp, METH_VARARGS, "warp(source, target, target_to_source, window, simd=2)"},
     {NULL, NULL, 0, NULL},
 };
 static PyModuleDef_Slot slots[] = {

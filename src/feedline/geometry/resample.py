@@ -18,6 +18,7 @@ except ImportError:  # installed without a compiler
     kernels = None
 
 _SWAP = Affine(0.0, 1.0, 0.0, 1.0, 0.0, 0.0)
+_TO_CENTRES, _TO_INDICES = Affine.shift(0.5, 0.5), Affine.shift(-0.5, -0.5)
 
 
 def resample(
@@ -48,12 +49,8 @@ def sample_nearest(values: NDArray[Any], matrix: Affine, window: Rect, out: NDAr
     x0, y0, x1, y1 = covered(matrix.hull(window), out.shape[:2])
     area, matrix = out[y0:y1, x0:x1], matrix.then(Affine.shift(-x0, -y0))
     left, top, right, bottom = footprint(matrix, window, values.shape[:2], area.shape[:2])
-    if (
-        not area.size
-        or left == right
-        or top == bottom
-        or min(np.subtract(window[2:], window[:2])) <= 0
-    ):
+    is_empty = window[2] <= window[0] or window[3] <= window[1]
+    if is_empty or not area.size or left == right or top == bottom:
         return
     sampled = cv2.warpAffine(
         values[top:bottom, left:right],
@@ -70,7 +67,7 @@ def sample_nearest(values: NDArray[Any], matrix: Affine, window: Rect, out: NDAr
 
 def by_index(matrix: Affine) -> NDArray[np.float64]:
     """The matrix for OpenCV, which puts a pixel's centre on its index."""
-    return np.reshape(Affine.shift(0.5, 0.5).then(matrix).then(Affine.shift(-0.5, -0.5)), (2, 3))
+    return np.array(_TO_CENTRES.then(matrix).then(_TO_INDICES)).reshape(2, 3)
 
 
 def footprint(matrix: Affine, window: Rect, source: Size, target: Size) -> Region:

@@ -38,7 +38,12 @@ class Instances(Target):
 
     def then(self, matrix: Affine, size: Size) -> Self:
         boxes = moved(self.boxes, matrix, size)
-        return type(self)(boxes, self.labels).rows(has_sides_over(boxes, 0))
+        return type(self)(boxes, self.labels).with_area()
+
+    def with_area(self) -> Self:
+        """Without the rows whose boxes have none."""
+        kept = has_sides_over(self.boxes, 0)
+        return self if np.count_nonzero(kept) == len(kept) else self.rows(kept)
 
     def joined(self, *others: Self) -> Self:
         columns = {}
@@ -56,7 +61,8 @@ class Instances(Target):
 
     def renumbered(self, numbers: NDArray[np.int64]) -> Self:
         labels = numbers[self.labels]
-        return type(self)(**vars(self) | {"labels": labels}).rows(labels >= 0)
+        own = type(self)(**vars(self) | {"labels": labels})
+        return own.rows(labels >= 0) if -1 in labels.tolist() else own
 
     @classmethod
     def parse(cls, *values: Any) -> Self:
@@ -97,16 +103,14 @@ def moved(boxes: Corners, affine: Affine, size: Size) -> Corners:
     """The upright hull of each box's image, clipped to a canvas of `size`."""
     a, b, c, d, e, f = affine
     # Each side of a hull comes from whichever side of the box lies furthest that way.
-    same, opposite = [max(v, 0) for v in (a, d, b, e)], [min(v, 0) for v in (a, d, b, e)]
-    weights = [
-        same[:2] + opposite[:2],
-        same[2:] + opposite[2:],
-        opposite[:2] + same[:2],
-        opposite[2:] + same[2:],
-    ]
-    hulls = boxes @ np.array(weights) + (c, f, c, f)
-    return np.minimum(np.maximum(hulls, 0), size[::-1] * 2).astype(np.float32)
+    g, h, i, j = [v if v > 0 else 0 for v in (a, d, b, e)]
+    a, d, b, e = a - g, d - h, b - i, e - j
+    weights = (g, h, a, d, i, j, b, e, a, d, g, h, b, e, i, j)
+    numbers = np.array((*weights, c, f, c, f, *size[::-1] * 2), np.float64).reshape(6, 4)
+    hulls = boxes.astype(np.float64).dot(numbers[:4])
+    hulls += numbers[4]
+    return np.minimum(np.maximum(hulls, 0.0), numbers[5]).astype(np.float32)
 
 
 def has_sides_over(boxes: Corners, side: float) -> NDArray[np.bool]:
-    return (boxes[:, 2] - boxes[:, 0] > side) & (boxes[:, 3] - boxes[:, 1] > side)
+    return np.minimum(boxes[:, 2] - boxes[:, 0], boxes[:, 3] - boxes[:, 1]) > side

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from feedline.geometry.affine import Affine, Size
 from feedline.media.cache import PixelCache
 from feedline.media.object_masks import Cutouts
-from feedline.targets.instances import Instances, has_sides_over, moved
+from feedline.targets.instances import Instances, moved
 from feedline.targets.placed_masks import PlacedMasks
 from feedline.targets.truth import FILLED, PoseTruth, box_areas
 
@@ -55,7 +55,7 @@ class PosedInstances(Instances):
             boxes=boxes,
             keypoints=on_canvas(points, size),
             loose=self.outlined & (self.loose | is_cut | (not matrix.is_aligned)),
-        ).rows(has_sides_over(boxes, 0))
+        ).with_area()
         own.outlines = own.outlines.then(matrix, size)
         return own
 
@@ -65,9 +65,7 @@ class PosedInstances(Instances):
             return self
         boxes = self.boxes.copy()
         boxes[self.loose] = [m.rect if m else (0, 0, 0, 0) for m in self.outlines[self.loose]]
-        return replace(self, boxes=boxes, loose=np.zeros(len(self), np.bool)).rows(
-            has_sides_over(boxes, 0)
-        )
+        return replace(self, boxes=boxes, loose=np.zeros(len(self), np.bool)).with_area()
 
     @classmethod
     def parse(cls, *values: Any) -> Self:

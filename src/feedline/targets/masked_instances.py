@@ -10,7 +10,7 @@ from feedline.geometry.affine import Affine, Size
 from feedline.media.cache import PixelCache
 from feedline.media.object_masks import Cutout, Cutouts, paste
 from feedline.media.outline import code_of
-from feedline.targets.instances import THINNEST, Instances, has_sides_over, moved
+from feedline.targets.instances import THINNEST, Instances, moved
 from feedline.targets.packed_masks import PackedMasks
 from feedline.targets.placed_masks import PlacedMasks
 from feedline.targets.truth import MaskTruth
@@ -25,8 +25,7 @@ class MaskedInstances(Instances):
     masks: PlacedMasks
 
     def then(self, matrix: Affine, size: Size) -> Self:
-        boxes = moved(self.boxes, matrix, size)
-        own = type(self)(boxes, self.labels, self.masks).rows(has_sides_over(boxes, 0))
+        own = type(self)(moved(self.boxes, matrix, size), self.labels, self.masks).with_area()
         own.masks = own.masks.then(matrix, size)
         return own
 

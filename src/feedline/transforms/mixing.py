@@ -10,6 +10,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from feedline.geometry.affine import Affine, Rect, Size, covered
+from feedline.geometry.resample import kernels
 from feedline.geometry.tile import IMAGES
 from feedline.geometry.view import View
 from feedline.targets.target import merged
@@ -26,7 +27,11 @@ class Blend(NamedTuple):
         return Blend(self.other.then(affine, size), self.weight)
 
     def apply(self, out: NDArray[Any], layer: str) -> None:
-        cv2.addWeighted(out, 1 - self.weight, self.other.render(layer), self.weight, 0, dst=out)
+        other = self.other.render(layer)
+        if kernels and self.weight == 0.5 and layer == IMAGES and out.ndim == 3:
+            kernels.average(other, out)  # the same bytes, three times as quickly
+        else:
+            cv2.addWeighted(out, 1 - self.weight, other, self.weight, 0, dst=out)
 
 
 class Inset(NamedTuple):

@@ -54,7 +54,7 @@ class SequenceRecipe(Recipe):
 
     @abstractmethod
     def draw_strip(
-        self, batch: Any, at: int, longest: int, classes: Sequence[str] = ()
+        self, batch: Any, at: int, longest: int, classes: Sequence[str]
     ) -> tuple[Image.Image, str]:
         """A sample, with no frame longer than `longest` pixels, and its caption."""
 
@@ -84,7 +84,7 @@ class SequenceRecipe(Recipe):
     def to_record(self, view: View, id_: str) -> FramesRecord:
         painted = self.render(view, lambda name, shape, dtype: np.empty(shape, dtype))
         cameras = view.targets["cameras"].values() if "cameras" in view.targets else {}
-        return FramesRecord(id_, painted.pop(IMAGES), **painted, **cameras)
+        return FramesRecord(id_, painted.pop(IMAGES), **painted, **cameras, label=None)
 
     def from_record(self, record: FramesRecord, before: View, classes: int) -> View:
         old = before.targets["frames"]

@@ -50,7 +50,7 @@ class ClassifyRecipe(ImageRecipe):
 def shares_caption(batch: ClassifyBatch, at: int, classes: Sequence[str]) -> str:
     """A sample's class, or after mixing its classes with their shares."""
     if batch.targets.ndim == 1:
-        return classes[batch.labels[at]]
+        return classes[int(batch.labels[at])]
     shares = sorted(zip(batch.targets[at].tolist(), classes, strict=True), reverse=True)
     return " + ".join(
         name if share > 0.995 else f"{share:.0%} {name}" for share, name in shares if share >= 0.005

@@ -118,7 +118,7 @@ class ClassifyVideoRecipe(SequenceRecipe):
         return transforms[0].frames * super().sample_bytes(size, transforms)
 
     def draw_strip(
-        self, batch: Any, at: int, longest: int, classes: Sequence[str] = ()
+        self, batch: Any, at: int, longest: int, classes: Sequence[str]
     ) -> tuple[Image.Image, str]:
         from feedline.tasks.classify_video.pictures import numbered_strip
 

@@ -53,7 +53,7 @@ def _film(rng: Generator, shape: str) -> list[Pixels]:
     frames = [floor.copy() for _ in range(rng.integers(12, 25))]
     shown = frames[: round(len(frames) * rng.uniform(0.6, 1))]
     radius, looks = rng.uniform(15, 20), int(rng.integers(2**32))  # one angle and one colour
-    path = np.linspace(*rng.uniform(radius, SIDE - radius, (2, 2)), len(shown))
-    for pixels, (x, y) in zip(shown, path, strict=True):
+    start, end = rng.uniform(radius, SIDE - radius, (2, 2))
+    for pixels, (x, y) in zip(shown, np.linspace(start, end, len(shown)), strict=True):
         draw_shape(pixels, np.random.default_rng(looks), shape, (x, y), radius, dark=True)
     return frames

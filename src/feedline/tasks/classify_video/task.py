@@ -57,7 +57,7 @@ class ClassifyVideo(Classify):
         names = self._score_columns(["label"])
         scores = [float(np.float32(fsum(c[name] for c in clips) / len(clips))) for name in names]
         return clips[0] | dict(
-            zip(names, scores, strict=True), label=self.classes[np.argmax(scores)]
+            zip(names, scores, strict=True), label=self.classes[scores.index(max(scores))]
         )
 
     def to_onnx(self, model: nn.Module, size: Size, threshold: float | None) -> Any:

@@ -120,7 +120,7 @@ class InpaintRecipe(SequenceRecipe):
         return transforms[0].frames * size[0] * size[1] * (4 + 16 * self.flow)
 
     def draw_strip(
-        self, batch: Any, at: int, longest: int, classes: Sequence[str] = ()
+        self, batch: Any, at: int, longest: int, classes: Sequence[str]
     ) -> tuple[Image.Image, str]:
         from feedline.tasks.inpaint.pictures import clip_strip
 

@@ -160,7 +160,7 @@ class ViewsRecipe(SequenceRecipe):
         return transforms[0].frames * (size[0] * size[1] * (3 + 4 * self.depth) + 80)
 
     def draw_strip(
-        self, batch: Any, at: int, longest: int, classes: Sequence[str] = ()
+        self, batch: Any, at: int, longest: int, classes: Sequence[str]
     ) -> tuple[Image.Image, str]:
         from feedline.tasks.views.pictures import views_strip
 

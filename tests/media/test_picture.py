@@ -1,3 +1,7 @@
+import itertools
+import shutil
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -55,6 +59,31 @@ def test_a_cached_file_is_decoded_once(photo, regions):
         pixels = ImageFile(str(photo), shared).pixels(1, top)
     assert regions == [None]
     assert np.array_equal(pixels, np.asarray(Image.open(photo)))
+
+
+@pytest.mark.parametrize(
+    ("write", "at_once", "kept"),
+    [(0.02, False, [40, 0]), (0.16, True, [40, 0]), (0.16, False, [9, 20])],
+)
+def test_slow_fresh_memory_fills_the_cache_over_several_passes(
+    photo, regions, monkeypatch, write, at_once, kept
+):
+    """A decode takes 0.1 s, and `write` more if it is kept: a fifth are, and then five eighths."""
+    cpu, visits = itertools.count(0, write), itertools.count()
+    clock = SimpleNamespace(
+        thread_time=cpu.__next__,
+        monotonic=lambda: 0.1 * next(visits) + write * regions.count(None),
+        monotonic_ns=lambda: 0,
+    )
+    monkeypatch.setattr("feedline.media.cache.time", clock)
+    files = [shutil.copy(photo, photo.with_stem(str(number))) for number in range(40)]
+    shared, wanted, wholes = store(cache=True), np.asarray(Image.open(photo))[:8], []
+    shared.fills_at_once = at_once
+    for _ in kept:
+        for file in files:
+            assert np.array_equal(ImageFile(str(file), shared).pixels(1, top)[:8], wanted)
+        wholes.append(regions.count(None) - sum(wholes))
+    assert wholes == pytest.approx(kept, abs=1)
 
 
 @pytest.mark.parametrize("cache", [False, True])

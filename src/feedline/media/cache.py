@@ -23,6 +23,7 @@ _WRITING = (1 << 64) - 1  # in place of a generation: never replaced
 _PROBES = 16
 _LONGEST_WRITE = 10**7  # nanoseconds after which a writer, who may have been killed, is ignored
 SMALLEST = 1 << 16  # bytes
+GRACE = 0.1  # seconds by which a process's writes may exceed their share of its time
 
 
 class PixelCache:
@@ -37,6 +38,7 @@ class PixelCache:
         self._readonly = memoryview(block.buffer).toreadonly()
         self._slots = block.size // bytes_per_slot
         self._arena = _aligned(_HEADER + 2 * (self._slots + _PROBES))
+        self._excess, self._asked = 0.0, time.monotonic()  # seconds, of this process
 
     def __reduce__(self) -> tuple[Any, ...]:
         return PixelCache, (self.block, self._bytes_per_slot)
@@ -82,6 +84,16 @@ class PixelCache:
         words, span = self._words, _span(nbytes)
         return self._arena + words[_TOP] + span <= len(words) or words[_SWEEP] + span <= words[_TOP]
 
+    def has_time(self, share: float) -> bool:
+        """Whether this process's recent writes have taken no more than `share` of its time.
+
+        They take more where fresh memory is slow, as in a virtual machine whose host must first
+        provide it. A page then costs ten times as much, and a picture more than its decode.
+        """
+        now = time.monotonic()
+        self._excess, self._asked = max(0, self._excess - share * (now - self._asked)), now
+        return self._excess < GRACE
+
     def put(self, key: int, array: NDArray[Any]) -> bool:
         """Keep a copy of `array` if there is room, and say whether this call did."""
         if not self.has_room(array.nbytes):
@@ -94,7 +106,9 @@ class PixelCache:
         words[at + _DTYPE] = ord(array.dtype.char)
         for axis in range(4):
             words[at + _SHAPE + axis] = array.shape[axis] if axis < array.ndim else 0
+        began = time.thread_time()
         self._write((at + _ENTRY) * 8, np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+        self._excess += time.thread_time() - began
         with self.block.locked():
             words[at + _USED] = words[_GENERATION]
             for slot in self._probes(key):

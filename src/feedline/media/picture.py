@@ -19,6 +19,10 @@ from feedline.order.hashing import fold, key_of
 from feedline.storage.files import contents_key, note_kept, read_bytes
 from feedline.system.table import SharedTable
 
+#: How much of a worker's time may go into fresh memory for JPEGs: on a file's first visit, and on
+#: later ones, when the cache's hits have made time. A JPEG that has to wait is decoded in part.
+FIRST_SHARE, LATER_SHARE = 0.25, 0.5
+
 
 class Picture(Protocol):
     """What a tile is painted from."""
@@ -68,6 +72,7 @@ class MediaStore:
         self.faults = faults
         self.keys = keys  #: for the `Reader`
         self.verdicts = verdicts
+        self.fills_at_once = False  #: whatever fresh memory costs; for timing a full cache
 
 
 class ImageFile:
@@ -95,8 +100,7 @@ class ImageFile:
         if cache and (cached := cache.get(fold(self._cached_as, scale))) is not None:
             note_kept(self._file)
             return cached
-        keep = cache and cache.has_room(3 * self.header.height * self.header.width // scale**2)
-        if self._is_jpeg and not keep:
+        if self._is_jpeg and not (cache and self._is_wanted_in(cache, scale)):
             return self._decode_jpeg(scale, region())
         pixels = self._decode_jpeg(scale, None) if self._is_jpeg else self._decode_other()
         if cache and cache.put(fold(self._cached_as, scale), pixels):
@@ -123,6 +127,11 @@ class ImageFile:
             self._decode_jpeg(8, (0, 0, 0, 0))
         else:
             self._decode_other()
+
+    def _is_wanted_in(self, cache: PixelCache, scale: int) -> bool:
+        share = LATER_SHARE if self._verified else FIRST_SHARE
+        has_room = cache.has_room(3 * self.header.height * self.header.width // scale**2)
+        return has_room and (self._store.fills_at_once or cache.has_time(share))
 
     def _decode_jpeg(self, scale: int, region: Region | None) -> Pixels:
         data, verdicts = self._bytes(), self._store.verdicts

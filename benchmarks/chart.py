@@ -2,32 +2,55 @@
 
 import argparse
 import json
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from benchmarks.loaders import OFF, WARM
+from benchmarks.loaders import FIRST, FIRST_OFF, OFF, SECOND_JOB, WARM
+
+LIGHT, DARK = "#7aa6d6", "#1f5fa8"
 
 
 def draw(results: Path, picture: Path) -> None:
     saved = json.loads(results.read_text())
-    works = list(saved["results"].values())
-    labels = [work["title"].partition(":")[0] for work in works]
-    figure = Figure(figsize=(8, 1.3 + 0.36 * len(works)), layout="constrained")
-    panels = figure.subplots(1, 2, sharey=True)
-    for axes, name, colour in zip(panels, (OFF, WARM), ("#7aa6d6", "#1f5fa8"), strict=True):
-        bars = axes.barh(labels, [work["ratios"][name] for work in works], 0.6, color=colour)
-        axes.bar_label(bars, fmt="%.1f×", padding=3)
-        axes.axvline(1, color="#333333", linewidth=1, linestyle=":")
-        axes.set_title(name, loc="left", fontsize=10, fontweight="bold")
-        axes.set_xticks([1], ["1×"])
-        axes.margins(x=0.15)
-        axes.tick_params(length=0)
-        axes.spines[:].set_visible(False)
-    panels[0].invert_yaxis()
-    figure.suptitle("Loading rate, as a multiple of the fastest peer's", fontsize=12)
-    figure.supxlabel(saved["machine"], fontsize=8, color="#555555")
-    figure.savefig(picture, dpi=130)
+    works = {work["title"].partition(":")[0]: work for work in saved["results"].values()}
+    passes = {
+        name.removeprefix("feedline, "): _ratio(saved["results"]["imagenet"], name, "uncached")
+        for name in (FIRST, FIRST_OFF, SECOND_JOB, OFF)
+    }
+    heights = [len(passes), len(works)]
+    figure = Figure(figsize=(9, 1.9 + 0.3 * sum(heights)), layout="constrained")
+    panels = figure.subplot_mosaic([["passes", "."], ["off", "warm"]], height_ratios=heights)
+    panels["passes"].sharex(panels["off"])
+    _bars(panels["passes"], "Crops of 500 × 375 photos,\nagainst uncached peers", passes, LIGHT)
+    off = {label: _ratio(work, OFF, "uncached") for label, work in works.items()}
+    _bars(panels["off"], "Cache off, later passes,\nagainst uncached peers", off, LIGHT)
+    warm = {label: _ratio(work, WARM, "cached") for label, work in works.items()}
+    _bars(panels["warm"], "Cache warm,\nagainst peers with a cache", warm, DARK)
+    panels["warm"].tick_params(labelleft=False)
+    figure.suptitle("feedline's loading rate, as a multiple of the fastest peer's", fontsize=12)
+    note = f"Peers read the same files, unconverted. DALI on the CPU. {saved['machine']}"
+    figure.supxlabel(note, fontsize=8, color="#555555")
+    figure.savefig(picture, dpi=120)
+
+
+def _ratio(work: Mapping[str, Any], name: str, peers: str) -> float:
+    return work["ratios"][name][work["fastest"][peers]]
+
+
+def _bars(axes: Axes, title: str, ratios: Mapping[str, float], colour: str) -> None:
+    bars = axes.barh(list(ratios), list(ratios.values()), 0.6, color=colour)
+    axes.bar_label(bars, fmt="%.1f×", padding=3)
+    axes.axvline(1, color="#333333", linewidth=1, linestyle=":")
+    axes.set_title(title, loc="left", fontsize=10, fontweight="bold")
+    axes.set_xticks([1], ["1×"])
+    axes.margins(x=0.15)
+    axes.tick_params(length=0)
+    axes.spines[:].set_visible(False)
+    axes.invert_yaxis()
 
 
 if __name__ == "__main__":

@@ -65,6 +65,18 @@ def imagenet_sized(folder: Path) -> None:
 
 
 @generated
+def many_imagenet_sized(folder: Path) -> None:
+    """5,120 such photos, enough to time a first pass. Each is another window of a flower."""
+    files, count = photos(real("flowers")), 5120
+    for first, file in enumerate(files):
+        image = ImageOps.fit(Image.open(file), (504, 379))
+        for window in range(len(range(first, count, len(files)))):
+            y, x = divmod(window, 5)
+            target = folder / "train" / file.parent.name / f"{file.stem}-{window}.jpg"
+            _save(image.crop((x, y, x + 500, y + 375)), target, quality=96, subsampling=0)
+
+
+@generated
 def twelve_megapixels(folder: Path) -> None:
     """Fifteen flowers at 4000 × 3000, with enough grain to weigh what a phone's photos do."""
     grain = np.random.default_rng(0).normal(0, 5, (3000, 4000, 1)).round().astype(np.int16)

@@ -5,7 +5,7 @@ from statistics import median
 from typing import Any
 
 from benchmarks import data, output, training, waits
-from benchmarks.harness import Contender, race, repeat
+from benchmarks.harness import PEERS, Contender, race, repeat
 
 
 def boundaries(options: argparse.Namespace) -> dict[str, Any]:
@@ -17,10 +17,8 @@ def boundaries(options: argparse.Namespace) -> dict[str, Any]:
 def resume(options: argparse.Namespace) -> dict[str, Any]:
     work = {"root": data.real("flowers"), "records": 1_280_000, "batch_size": 64, "step": 15_000}
     peers = {
-        "StatefulDataLoader": Contender(
-            "peers.resuming:stateful_dataloader", work, peer_environment=True
-        ),
-        "Grain": Contender("peers.resuming:grain", work, peer_environment=True),
+        "StatefulDataLoader": Contender("peers.resuming:stateful_dataloader", work, PEERS),
+        "Grain": Contender("peers.resuming:grain", work, PEERS),
     }
     seconds = repeat(peers | {"feedline": Contender("waits:after_resume", work)}, options.rounds)
     fastest = min(peers, key=lambda name: median(seconds[name]))
@@ -53,9 +51,7 @@ def flowers(options: argparse.Namespace) -> dict[str, Any]:
 
 def bccd(options: argparse.Namespace) -> dict[str, Any]:
     work = {"plan": training.example("bccd", data.real("bccd"), options.fraction)}
-    return _whole_runs(
-        "BCCD", "YOLOX", Contender("peers.training:yolox_loop", work, peer_environment=True)
-    )
+    return _whole_runs("BCCD", "YOLOX", Contender("peers.training:yolox_loop", work, PEERS))
 
 
 def _whole_runs(what: str, name: str, peer: Contender) -> dict[str, Any]:

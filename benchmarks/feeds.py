@@ -1,13 +1,18 @@
 """feedline's side of each work, through its public interface."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from PIL import Image
+
 import feedline as fl
-from benchmarks.data import DUBAI_CLASSES
+from benchmarks import quality
+from benchmarks.data import DUBAI_CLASSES, photos
 from benchmarks.peers import clips, crops, dino, masks, mosaics
-from benchmarks.timing import WORKERS, Feed, delivered
+from benchmarks.timing import WORKERS, Feed, delivered, rate_to_the_end
 
 CACHE = "4GB"
 STAGES: dict[str, dict[str, Any]] = {
@@ -25,9 +30,12 @@ STAGES: dict[str, dict[str, Any]] = {
         "transforms": [{"clip": {"frames": clips.FRAMES, "sampling": "consecutive"}}, "resize"],
     },
 }
+STAGES["instances"] = STAGES["detect"]
 
 
-def plan(task: str, root: str | Path, batch_size: int, **stage: Any) -> fl.Plan:
+def plan(
+    task: str, root: str | Path, batch_size: int, keys: dict[str, Any] | None = None, **stage: Any
+) -> fl.Plan:
     """A plan of the task's work, too long to run out, with epochs as long as a real dataset's."""
     in_colour = task == "segment" and not Path(root, "classes.txt").exists()
     return fl.Plan(
@@ -37,6 +45,7 @@ def plan(task: str, root: str | Path, batch_size: int, **stage: Any) -> fl.Plan:
             {"path": str(root), "repeat": 10_000, "classes": DUBAI_CLASSES if in_colour else None}
         ],
         stages=[{"steps": 10**7, **STAGES[task], **stage}],
+        **keys or {},
     )
 
 
@@ -49,7 +58,49 @@ def batches(loader: fl.Loader) -> Iterator[Any]:
 def planned(task: str, root: str, batch_size: int, cache: bool) -> Feed:
     work = plan(task, root, batch_size)
     with fl.Loader(work, workers=WORKERS, cache=CACHE if cache else 0) as loader:
-        yield from delivered((batch.images for batch in batches(loader)), STAGES[task]["size"])
+        yield from _feed(batches(loader), task)
+
+
+def later_passes(root: str, batch_size: int, cache: bool) -> Feed:
+    """Crops, once every photo has been visited."""
+    feed = planned("classify", root, batch_size, cache)
+    for _ in range(math.ceil(len(photos(root)) / batch_size)):
+        next(feed)
+    return feed
+
+
+def first_pass(root: str, batch_size: int, cache: int | None = None, seed: int = 0) -> float:
+    """The rate of a job's only epoch of crops, which visits each photo once."""
+    stage = {"epochs": 1, **STAGES["classify"]}
+    work = fl.Plan(task="classify", batch_size=batch_size, train=root, seed=seed, stages=[stage])
+    with fl.Loader(work, workers=WORKERS, cache=cache) as loader:
+        rate = rate_to_the_end(_feed(loader, "classify"))
+        ids = [name for step in range(loader.step) for name in loader.ids(step)]
+    if len(set(ids)) < len(ids):
+        raise ValueError("Some photos were visited twice, so this was no first pass.")
+    return rate
+
+
+def _feed(batches: Iterable[Any], task: str) -> Feed:
+    for batch in batches:
+        getattr(batch, "masks", None)  # those of instances are expanded when they are read
+        yield from delivered([batch.images], STAGES[task]["size"])
+
+
+def psnr(root: Path) -> dict[float, float]:
+    return quality.psnr_by_fraction(partial(_centre_crops, root))
+
+
+def _centre_crops(root: Path, fraction: float) -> Iterator[quality.Crop]:
+    crop = {"center_crop": {"fraction": fraction}}
+    work = plan("classify", root, len(photos(root)), transforms=[crop])
+    with fl.Loader(work, workers=0, cache=0) as loader:
+        batch = loader.batch(0)
+    images = batch.images.permute(0, 2, 3, 1).contiguous().numpy()
+    for name, pixels in zip(batch.ids, images, strict=True):
+        with Image.open(file := root / name.partition(":")[2]) as image:
+            x, y, half = image.width / 2, image.height / 2, min(image.size) * fraction / 2
+        yield file, (x - half, y - half, x + half, y + half), pixels
 
 
 def dino_crops() -> dict[str, Any]:

@@ -1,7 +1,8 @@
 """Running contenders in processes of their own, in interleaved rounds.
 
 A contender and its workers are stopped while the others have their turn. So it takes no processor
-time from them, and cannot fill a prefetch queue that would flatter its next turn.
+time from them, and cannot fill a prefetch queue that would flatter its next turn. Each gets an
+empty cache folder, so that feedline knows nothing from earlier runs.
 """
 
 import contextlib
@@ -14,7 +15,7 @@ import sys
 import tempfile
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,7 @@ from benchmarks.timing import WORKERS, settle
 
 ROOT = Path(__file__).resolve().parent.parent
 PEERS = ROOT / ".venv-peers/bin/python"
+FFCV = ROOT / ".venv-peers/ffcv/bin/python"
 ENVIRONMENT = {
     "CUDA_VISIBLE_DEVICES": "",
     "NO_ALBUMENTATIONS_UPDATE": "1",
@@ -35,14 +37,23 @@ ENVIRONMENT = {
 class Contender:
     function: str  # "module:name", under `benchmarks`
     arguments: dict[str, Any]
-    peer_environment: bool = False
+    python: Path = Path(sys.executable)
+    environment: Mapping[str, str] = field(default_factory=ENVIRONMENT.copy)
     fills_cache: bool = False  # as it runs, so it is warmed up until its rate is steady
+    #: With this, each turn is a new process, whose function returns its rate. Within a round, those
+    #: that have the same name here share a cache folder.
+    job: str | None = None
+
+
+def is_installed(python: Path) -> bool:
+    """Whether `make` has finished that environment."""
+    return (python.parents[1] / "installed").exists()
 
 
 def race(
     contenders: Mapping[str, Contender], rounds: int, seconds: float
 ) -> dict[str, list[float]]:
-    """Each contender's samples per second in each round. Their functions return feeds."""
+    """Each contender's samples per second in each round. All but jobs return feeds."""
     with contextlib.ExitStack() as stack:
 
         def start(contender: Contender) -> _Process:
@@ -50,40 +61,52 @@ def race(
             process.turn(0)
             return process
 
+        feeds = {name: contender for name, contender in contenders.items() if not contender.job}
         with ThreadPoolExecutor(WORKERS) as pool:
-            processes = dict(zip(contenders, pool.map(start, contenders.values()), strict=True))
+            processes = dict(zip(feeds, pool.map(start, feeds.values()), strict=True))
         for name, process in processes.items():
             if contenders[name].fills_cache:
                 settle(functools.partial(process.turn, 0.5))
         rates: dict[str, list[float]] = {name: [] for name in contenders}
         for _ in range(rounds):
-            for name, process in processes.items():
-                rates[name].append(process.turn(seconds))
+            with tempfile.TemporaryDirectory() as folders:
+                for name, contender in contenders.items():
+                    if contender.job:
+                        rates[name].append(once(contender, Path(folders, contender.job)))
+                    else:
+                        rates[name].append(processes[name].turn(seconds))
         return rates
 
 
+def once(contender: Contender, cache_folder: Path | None = None) -> Any:
+    """What the contender's function returns, in a new process."""
+    with contextlib.closing(_Process(contender, cache_folder)) as process:
+        return process.reply()
+
+
 def repeat(contenders: Mapping[str, Contender], rounds: int) -> dict[str, list[float]]:
-    """What each contender's function returns in each round, in a fresh process every time."""
+    """What each contender's function returns in each round, in a new process every time."""
     results: dict[str, list[float]] = {name: [] for name in contenders}
-    for _ in range(rounds):
-        for name, contender in contenders.items():
-            with contextlib.closing(_Process(contender)) as process:
-                results[name].append(process.reply())
+    with tempfile.TemporaryDirectory() as folder:
+        for _ in range(rounds):
+            for name, contender in contenders.items():
+                results[name].append(once(contender, Path(folder)))
     return results
 
 
 class _Process:
-    def __init__(self, contender: Contender) -> None:
-        python = PEERS if contender.peer_environment else Path(sys.executable)
-        if not python.exists():
-            sys.exit(f"{python} is missing; `make bench` installs the peers there.")
+    def __init__(self, contender: Contender, cache_folder: Path | None = None) -> None:
+        if not contender.python.exists():
+            sys.exit(f"{contender.python} is missing; `make bench` installs the peers there.")
         self.function = f"benchmarks.{contender.function}"
         arguments = json.dumps(contender.arguments, default=str)
         self.log = tempfile.TemporaryFile("w+")  # noqa: SIM115
+        self.scratch = tempfile.TemporaryDirectory()
+        cache = {"FEEDLINE_CACHE_DIR": str(cache_folder or self.scratch.name)}
         self.child = subprocess.Popen(
-            [python, "-m", "benchmarks.contender", self.function, arguments],
+            [contender.python, "-m", "benchmarks.contender", self.function, arguments],
             cwd=ROOT,
-            env=os.environ | ENVIRONMENT,
+            env={**os.environ, **contender.environment, **cache},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self.log,
@@ -98,17 +121,18 @@ class _Process:
         self._signal(signal.SIGSTOP)
         return rate
 
-    def reply(self) -> float:
+    def reply(self) -> Any:
         assert self.child.stdout
         if not (line := self.child.stdout.readline()):
             self.log.seek(0)
             sys.exit(f"{self.function} failed:\n{self.log.read()}")
-        return float(line)
+        return json.loads(line)
 
     def close(self) -> None:
         self._signal(signal.SIGKILL)
         self.child.wait()
         self.log.close()
+        self.scratch.cleanup()
 
     def _signal(self, number: int) -> None:
         with contextlib.suppress(ProcessLookupError):

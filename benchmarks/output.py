@@ -4,6 +4,7 @@ import argparse
 import json
 import os
 import platform
+import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from statistics import median
@@ -24,11 +25,11 @@ def run(name: str, benchmarks: Mapping[str, Benchmark], parser: argparse.Argumen
         parser.error(f"there is no {unknown.pop()}; choose from {names}")
     options.json.parent.mkdir(parents=True, exist_ok=True)
     print(machine(), flush=True)
-    results = {}
+    results, start = {}, time.perf_counter()
     for each in options.names or benchmarks:
         results[each] = benchmarks[each](options)
         options.json.write_text(json.dumps({"machine": machine(), "results": results}, indent=1))
-    print(f"\nSaved {options.json}")
+    print(f"\nSaved {options.json}, after {(time.perf_counter() - start) / 60:.1f} minutes")
 
 
 def machine() -> str:
@@ -51,22 +52,31 @@ def table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> N
 
 
 def compare(
-    title: str, unit: str, figures: Mapping[str, list[float]], against: Mapping[str, str]
+    title: str,
+    unit: str,
+    figures: Mapping[str, list[float]],
+    against: Mapping[str, str | list[str]],
 ) -> dict[str, Any]:
-    """Print each median, its rounds' range, and its ratio to the one that `against` names."""
+    """Print each median, its rounds' range, and its ratio to those that `against` names."""
     medians = {name: median(values) for name, values in figures.items()}
-    ratios = {name: medians[name] / medians[other] for name, other in against.items()}
+    ratios = {
+        name: {
+            other: medians[name] / medians[other]
+            for other in ([others] if isinstance(others, str) else others)
+        }
+        for name, others in against.items()
+    }
     rows = [
         (
             name,
             number(medians[name]),
             f"{number(min(values))} to {number(max(values))}",
-            f"{ratios[name]:.2f}× {against[name]}" if name in ratios else "",
+            "; ".join(f"{ratio:.2f}× {other}" for other, ratio in ratios.get(name, {}).items()),
         )
         for name, values in figures.items()
     ]
     table(title, ("", unit, "range", "ratio"), rows)
-    return {"title": title, "unit": unit, "rounds": figures, "against": against, "ratios": ratios}
+    return {"title": title, "unit": unit, "rounds": figures, "ratios": ratios}
 
 
 def number(value: float) -> str:

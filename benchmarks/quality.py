@@ -1,39 +1,27 @@
-"""How close the loader's pixels come to Pillow's bilinear resize of the fully decoded photo."""
+"""How close a loader's pixels come to Pillow's bilinear resize of the fully decoded photo."""
 
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from statistics import median
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
-
-import feedline as fl
-from benchmarks import feeds
-from benchmarks.data import photos
-from benchmarks.peers.crops import SIDE
 
 FRACTIONS = (1.0, 0.7, 0.4)
 
-
-def psnr_by_fraction(root: Path) -> dict[float, float]:
-    """The median PSNR in dB, over up to 64 photos, of a centre crop of each fraction."""
-    count = min(64, len(photos(root)))
-    medians = {}
-    for fraction in FRACTIONS:
-        crop = {"center_crop": {"fraction": fraction}}
-        with fl.Loader(feeds.plan("classify", root, count, transforms=[crop]), workers=0) as loader:
-            batch = loader.batch(0)
-        files = [root / name.partition(":")[2] for name in batch.ids]
-        images = batch.images.permute(0, 2, 3, 1).contiguous().numpy()
-        medians[fraction] = median(
-            cv2.PSNR(image, _reference(file, fraction))
-            for image, file in zip(images, files, strict=True)
-        )
-    return medians
+Box = tuple[float, float, float, float]
+Crop = tuple[Path, Box, NDArray[np.uint8]]  # a photo, the part of it that is meant, and its pixels
 
 
-def _reference(file: Path, fraction: float) -> np.ndarray:
-    image = Image.open(file).convert("RGB")
-    x, y, half = image.width / 2, image.height / 2, min(image.size) * fraction / 2
-    box = (x - half, y - half, x + half, y + half)
-    return np.asarray(image.resize((SIDE, SIDE), Image.Resampling.BILINEAR, box))
+def psnr_by_fraction(centre_crops: Callable[[float], Iterable[Crop]]) -> dict[float, float]:
+    """The median PSNR in dB, for centre crops of each fraction of the short side."""
+    return {each: median(_psnr(*crop) for crop in centre_crops(each)) for each in FRACTIONS}
+
+
+def _psnr(file: Path, box: Box, pixels: NDArray[np.uint8]) -> float:
+    height, width, _ = pixels.shape
+    with Image.open(file) as image:
+        reference = image.convert("RGB").resize((width, height), Image.Resampling.BILINEAR, box)
+    return cv2.PSNR(pixels, np.asarray(reference))

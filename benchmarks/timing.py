@@ -43,6 +43,14 @@ def rate(
             return samples / elapsed
 
 
+def rate_to_the_end(feed: Feed, workers: int = WORKERS) -> float:
+    """Samples per second, from each worker's first batch to the last of a feed that ends."""
+    for _ in range(workers):
+        next(feed)
+    start = time.perf_counter()
+    return sum(feed) / (time.perf_counter() - start)
+
+
 def settle(measure: Callable[[], float]) -> None:
     """Call `measure` until the rate it returns stops rising, as it does once a cache is full."""
     best, idle = 0.0, 0

@@ -35,5 +35,23 @@ class Clips:
         return resize(frames, list(SIZE))
 
 
-def torchcodec(root: str, batch_size: int) -> Feed:
-    return delivered(endless(Clips(root), batch_size), SIZE)
+class DecodedClips(Clips):
+    """Keeps every frame at its final size, so a clip is only copied into its batch."""
+
+    def __init__(self, root: str) -> None:
+        from torchcodec.decoders import VideoDecoder
+        from torchvision.transforms.v2.functional import resize
+
+        super().__init__(root)
+        self.videos = [  # shared by the forked workers
+            torch.stack([resize(frame, list(SIZE)) for frame in VideoDecoder(file)])
+            for file in self.files
+        ]
+
+    def __getitem__(self, index: int) -> torch.Tensor:
+        start = random.randint(0, len(self.videos[index]) - FRAMES)
+        return self.videos[index][start : start + FRAMES]
+
+
+def torchcodec(root: str, batch_size: int, cache: bool = False) -> Feed:
+    return delivered(endless(DecodedClips(root) if cache else Clips(root), batch_size), SIZE)

@@ -82,6 +82,31 @@ class TorchvisionPhotos(Photos):
         return self.transform(self.decode(self.read(str(file)), mode="RGB"))
 
 
+class DecodedPhotos(Photos):
+    """Keeps each photo's pixels, also halved up to three times where a crop could use that."""
+
+    def __init__(self, root: str | Path) -> None:
+        from torchvision.transforms.v2 import functional
+
+        super().__init__(root)
+        self.resized_crop, self.flip = functional.resized_crop, functional.horizontal_flip
+        self.levels = {file: _levels(file) for file in self.files}  # shared by the forked workers
+
+    def crop(self, file: Path) -> torch.Tensor:
+        levels = self.levels[file]
+        x0, y0, x1, y1 = random_window(levels[0].shape[2], levels[0].shape[1])
+        level = sum(min(x1 - x0, y1 - y0) >= SIDE << each for each in range(1, len(levels)))
+        window = (length >> level for length in (y0, x0, y1 - y0, x1 - x0))
+        crop = self.resized_crop(levels[level], *window, [SIDE, SIDE])
+        return self.flip(crop) if random.random() < 0.5 else crop
+
+
+def _levels(file: Path) -> list[torch.Tensor]:
+    with Image.open(file) as image:
+        smaller = [image.reduce(by) for by in (2, 4, 8) if min(image.size) >= by * SIDE]
+        return [torch.from_numpy(np.array(each)).permute(2, 0, 1) for each in (image, *smaller)]
+
+
 def feed_of(batches: Any) -> Feed:
     """Deliver batches of (uint8 [B, 224, 224, 3], labels)."""
     return delivered((images.permute(0, 3, 1, 2) for images, _ in batches), (SIDE, SIDE))
@@ -91,29 +116,33 @@ def pillow(root: str, batch_size: int) -> Feed:
     return feed_of(endless(PillowPhotos(root), batch_size))
 
 
-def torchvision(root: str, batch_size: int) -> Feed:
-    batches = endless(TorchvisionPhotos(root), batch_size)
+def torchvision(root: str, batch_size: int, cache: bool = False) -> Feed:
+    batches = endless(DecodedPhotos(root) if cache else TorchvisionPhotos(root), batch_size)
     return delivered((images for images, _ in batches), (SIDE, SIDE))
 
 
-def dali(root: str, batch_size: int) -> Feed:
+def dali_pipeline(root: str, batch_size: int, threads: int, on_gpu: bool) -> Any:
     from nvidia.dali import fn, pipeline_def, types
 
-    @pipeline_def(batch_size=batch_size, num_threads=WORKERS, device_id=None)
+    @pipeline_def(batch_size=batch_size, num_threads=threads, device_id=0 if on_gpu else None)
     def crops() -> Any:
         files, labels = fn.readers.file(
             file_root=f"{root}/train", random_shuffle=True, initial_fill=batch_size
         )
         images = fn.decoders.image_random_crop(  # decodes only the crop's region
-            files, device="cpu", random_area=AREA, random_aspect_ratio=ASPECT
+            files, device="mixed" if on_gpu else "cpu", random_area=AREA, random_aspect_ratio=ASPECT
         )
         images = fn.resize_crop_mirror(  # quicker than a resize and then a flip
             images, size=(SIDE, SIDE), mirror=fn.random.coin_flip(), interp_type=types.INTERP_LINEAR
         )
-        return images, labels
+        return images, labels.gpu() if on_gpu else labels
 
+    return crops()
+
+
+def dali(root: str, batch_size: int) -> Feed:
     def batches() -> Iterator[list[torch.Tensor]]:
-        pipeline = crops()
+        pipeline = dali_pipeline(root, batch_size, WORKERS, on_gpu=False)
         while True:
             yield [torch.from_dlpack(output.as_tensor()) for output in pipeline.run()]
 

@@ -1,10 +1,12 @@
 """A scaled random crop with its mask, and a flip, by each peer's fastest way.
 
 The work is that of `random_crop: {short_side: 256, scale: [0.7, 1.4]}` at 128 px. The peers cut the
-window before they scale it, and turn colours into classes only in the finished crop.
+window before they scale it, and turn colours into classes only in the finished crop. With a cache,
+they do that once for each mask.
 """
 
 import random
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -51,12 +53,28 @@ class AlbumentationsPairs(Pairs):
         self.transform = albumentations.Compose(steps)
 
     def __getitem__(self, index: int) -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:
-        image, mask = map(self.read, map(str, self.pairs[index]), self.flags)
+        image, mask = self.load(index)
         top, left, side = self.window(*image.shape[:2])
         place = np.s_[top : top + side, left : left + side]
         done = self.transform(image=image[place], mask=mask[place])
         mask = self.by_red[done["mask"][..., 0]] if self.in_colour else done["mask"]
         return done["image"].transpose(2, 0, 1), mask
+
+    def load(self, index: int) -> Iterable[NDArray[np.uint8]]:
+        return map(self.read, map(str, self.pairs[index]), self.flags)
+
+
+class DecodedPairs(AlbumentationsPairs):
+    def __init__(self, root: str) -> None:
+        super().__init__(root)
+        self.decoded = [  # shared by the forked workers
+            (image, self.by_red[mask[..., 0]] if self.in_colour else mask)
+            for image, mask in map(super().load, range(len(self)))
+        ]
+        self.in_colour = False
+
+    def load(self, index: int) -> Iterable[NDArray[np.uint8]]:
+        return self.decoded[index]
 
 
 class TorchvisionPairs(Pairs):
@@ -76,8 +94,8 @@ class TorchvisionPairs(Pairs):
         return image, self.by_red[mask] if self.in_colour else mask
 
 
-def albumentations(root: str, batch_size: int) -> Feed:
-    return _feed(AlbumentationsPairs(root), batch_size)
+def albumentations(root: str, batch_size: int, cache: bool = False) -> Feed:
+    return _feed(DecodedPairs(root) if cache else AlbumentationsPairs(root), batch_size)
 
 
 def torchvision(root: str, batch_size: int) -> Feed:

@@ -33,3 +33,16 @@ def test_a_rectangle_covers_the_pixels_whose_centres_it_holds():
     assert covered((0.4, 0.6, 3.4, 99), (5, 9)) == (0, 1, 3, 5)
     x0, _, x1, _ = covered((-9, 0, -3, 2), (5, 9))
     assert x0 == x1
+
+
+@pytest.mark.parametrize("quarters", range(4))
+@pytest.mark.parametrize("mirrored", [False, True])
+def test_a_window_fills_a_canvas_only_if_it_reaches_every_edge(quarters, mirrored):
+    matrix = Affine.mirror(8) if mirrored else Affine()
+    for _ in range(quarters):
+        matrix = matrix.then(Affine(0, 1, 0, -1, 0, 8))
+    assert matrix.fills((0, 0, 8, 8), (8, 8))
+    assert matrix.fills((-1, -2, 9, 10), (8, 8))
+    for window in ((0.1, 0, 8, 8), (0, 0.1, 8, 8), (0, 0, 7.9, 8), (0, 0, 8, 7.9), (9, 9, -1, -1)):
+        assert not matrix.fills(window, (8, 8))
+    assert not matrix.then(Affine.turn(1)).fills((-99, -99, 99, 99), (8, 8))

@@ -40,6 +40,7 @@ def test_the_examples_are_valid(validator, file):
         "task: inpaint\nstages: [{epochs: 1, transforms: [{clip: {sampling: random}}, holes]}]",
         "task: views\nstages: [{epochs: 1, transforms: [{views: {gap: [2, 5]}}]}]",
         "stages: [{epochs: 1, transforms: ['operator:add', {'operator:sub': {}}]}]",
+        "stages: [{epochs: 1, crops: {a: {count: 2, size: 96, transforms: [blur]}, b: {}}}]",
     ],
 )
 def test_what_a_plan_takes_the_schema_takes(validator, text):
@@ -62,6 +63,8 @@ def test_what_a_plan_takes_the_schema_takes(validator, text):
         "stages: [{epochs: 1, transforms: [mosaic]}]",
         "stages: {epochs: 1, transforms: [{flip: {p: 2}}]}",
         "val_transforms: [{flip: {q: 1}}]",
+        "stages: [{epochs: 1, crops: {a: {transforms: [blurr]}}}]",
+        "task: detect\nstages: [{epochs: 1, crops: {a: {count: 2}}}]",
         "task: views\nstages: [{epochs: 1, transforms: [flip]}]",
         "task: segment\nstages: [{epochs: 1, transforms: [mixup]}]",
         "task: segment\nval_window: {overlap: 1}",

@@ -117,6 +117,23 @@ class Affine(NamedTuple):
         down = (abs(d) * (x1 - x0) + abs(e) * (y1 - y0)) / 2
         return x - across, y - down, x + across, y + down
 
+    def fills(self, rect: Rect, size: Size) -> bool:
+        """Whether it is aligned, and takes `rect` over the whole of a canvas of `size`."""
+        a, b, c, d, e, f = self
+        if b or d:
+            return self.is_aligned and contains(self.hull(rect), bounds(size))
+        x0, y0, x1, y1 = rect  # the same, spelt out: it runs four times for each sample
+        if a < 0:
+            x0, x1 = x1, x0
+        if e < 0:
+            y0, y1 = y1, y0
+        return (
+            a * x0 + c < 1e-6
+            and e * y0 + f < 1e-6
+            and size[1] - a * x1 - c < 1e-6
+            and size[0] - e * y1 - f < 1e-6
+        )
+
 
 IDENTITY = Affine()
 
@@ -142,7 +159,7 @@ def contains(outer: Rect, inner: Rect) -> bool:
 
 def stays_inside(affine: Affine, size: Size, target: Size) -> bool:
     """Whether it is aligned, and shows on `target` nothing from beyond a canvas of `size`."""
-    return affine.is_aligned and contains(affine.hull(bounds(size)), bounds(target))
+    return affine.fills((0, 0, size[1], size[0]), target)
 
 
 def covered(rect: Rect, size: Size) -> tuple[int, int, int, int]:

@@ -33,15 +33,13 @@ class PictureLayer(NamedTuple):
     def paint(self, tile: Tile, out: Pixels) -> None:
         picture, (_, _, matrix, window, recolours) = self.picture, tile
         target = out.shape[:2]
-        area = covered(matrix.hull(window), target)
-        if (
-            area[0] == area[2]
-            or area[1] == area[3]
-            or window[2] <= window[0]
-            or window[3] <= window[1]
-        ):
-            picture.verify()
-            return
+        if matrix.fills(window, target):
+            area = 0, 0, target[1], target[0]
+        else:
+            area = x0, y0, x1, y1 = covered(matrix.hull(window), target)
+            if x0 == x1 or y0 == y1 or window[2] <= window[0] or window[3] <= window[1]:
+                picture.verify()
+                return
         scale = picture.scale(_jpeg_scale(matrix))
         matrix, window, decoded = _as_decoded(tile, picture.header, scale)
         region = partial(footprint, matrix, window, decoded, target)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from feedline.geometry.affine import Affine, Size, bounds, contains, stays_inside
+from feedline.geometry.affine import Affine, Size, stays_inside
 from feedline.geometry.tile import IMAGES, Layer, Recolour, Tile
 
 Targets = Mapping[str, Any]  #: a sample's labels by name, each a `targets.target.Target`
@@ -88,21 +88,22 @@ class View(NamedTuple):
 
     def then(self, affine: Affine, size: Size | None = None) -> "View":
         """Send the canvas through `affine` onto one of `size`, by default the same size."""
-        size = size or self.size
-        inside = stays_inside(affine, self.size, size)
-        view = self if inside or not self.confines else self._confined()
+        before, tiles, effects, targets, context, confines, mosaic = self
+        size = size or before
+        if confines and not stays_inside(affine, before, size):
+            tiles, effects = self._confined()[1:3]
         return View(
             size,
-            tuple([tile.then(affine) for tile in view.tiles]),
-            tuple([effect.then(affine, size) for effect in view.effects]),
-            {name: target.then(affine, size) for name, target in self.targets.items()},
-            self.context,
-            self.confines,
-            self.mosaic,
+            tuple([tile.then(affine) for tile in tiles]),
+            effects and tuple([effect.then(affine, size) for effect in effects]),
+            {name: target.then(affine, size) for name, target in targets.items()},
+            context,
+            confines,
+            mosaic,
         )
 
     def with_effect(self, effect: Effect) -> "View":
-        return self._replace(effects=(*self.effects, effect))
+        return View(self.size, self.tiles, (*self.effects, effect), *self[3:])
 
     def with_targets(self, **targets: Any) -> "View":
         return self._replace(targets={**self.targets, **targets})
@@ -110,8 +111,7 @@ class View(NamedTuple):
     def paint(self, out: NDArray[Any], layer: str = IMAGES) -> None:
         """Render one layer into `out`, which has that layer's `form`."""
         first = self.tiles[0]
-        hull = first.matrix.hull(first.window)
-        if not (first.matrix.is_aligned and contains(hull, bounds(self.size))):
+        if not first.matrix.fills(first.window, self.size):
             out[...] = first.layers[layer].fill
         for tile in self.tiles:
             tile.layers[layer].paint(tile, out)

@@ -1,5 +1,6 @@
 """The integer hash behind every draw. Changing it changes every stream, so it never changes."""
 
+from functools import lru_cache
 from hashlib import blake2b
 
 MASK = (1 << 64) - 1
@@ -15,6 +16,10 @@ def fold(key: int, value: int) -> int:
     x = ((x ^ (x >> 30)) * 0xBF58476D1CE4E5B9) & MASK
     x = ((x ^ (x >> 27)) * 0x94D049BB133111EB) & MASK
     return x ^ (x >> 31)
+
+
+#: `fold` for arguments that recur all through a pass. It holds those of a few million records.
+recurring_fold = lru_cache(maxsize=1 << 14)(fold)
 
 
 def key_of(*parts: str | int) -> int:

@@ -6,7 +6,7 @@ from decimal import Context, Decimal
 import numpy as np
 from numpy.typing import NDArray
 
-from feedline.order.hashing import fold, key_of
+from feedline.order.hashing import fold, key_of, recurring_fold
 from feedline.order.interleave import Interleave
 from feedline.order.permutation import permute
 
@@ -23,7 +23,7 @@ class Passes:
     def at(self, served: int) -> tuple[int, int]:
         """The record that follows the first `served`, and the key of its random numbers."""
         number, record = self._locate(served)
-        return record, fold(fold(self._sample_key, number), record)
+        return record, fold(recurring_fold(self._sample_key, number), record)
 
     def pick(self, key: int) -> int:
         """A record at random, as often as it is served."""
@@ -31,7 +31,7 @@ class Passes:
 
     def _locate(self, served: int) -> tuple[int, int]:
         number, index = divmod(served, self.length)
-        return number, permute(index, self.length, fold(self._order_key, number))
+        return number, permute(index, self.length, recurring_fold(self._order_key, number))
 
 
 class BalancedPasses(Passes):

@@ -3,7 +3,7 @@
 from functools import lru_cache
 from math import isqrt
 
-from feedline.order.hashing import fold
+from feedline.order.hashing import fold, recurring_fold
 
 _SMALL = 64  # a Feistel network over so few values is visibly uneven
 _ROUNDS = 6
@@ -19,7 +19,7 @@ def permute(index: int, length: int, key: int) -> int:
     while True:
         left, right = divmod(index, side)
         for round_ in range(_ROUNDS):
-            left, right = right, (left + fold(key, right * _ROUNDS + round_)) % side
+            left, right = right, (left + recurring_fold(key, right * _ROUNDS + round_)) % side
         index = left * side + right
         if index < length:
             return index

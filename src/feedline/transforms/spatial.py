@@ -44,14 +44,14 @@ class RandomResizedCrop:
     def __call__(self, view: View, rng: Generator) -> View:
         size = view.context.size
         height, width = self._window(view.size, size[1] / size[0], rng)
-        x, y = rng.random() * (view.width - width), rng.random() * (view.height - height)
+        x, y = rng.random() * (view.size[1] - width), rng.random() * (view.size[0] - height)
         return view.then(Affine.crop((x, y, x + width, y + height), size), size)
 
     def _window(self, canvas: Size, shape: float, rng: Generator) -> tuple[float, float]:
         height, width = canvas
-        low, high = self.ratio
+        (low, high), (least, most) = self.ratio, self.scale
         for _ in range(10):
-            area = height * width * uniform(rng, *self.scale)
+            area = height * width * uniform(rng, least, most)
             ratio = shape * low * (high / low) ** rng.random()
             if area / ratio <= height**2 and area * ratio <= width**2:
                 return sqrt(area / ratio), sqrt(area * ratio)

@@ -73,6 +73,10 @@ class PlanBatchBuilder(BatchBuilder):
                 SourceShare(subset.name, len(subset), keys.repeat, keys.weight)
                 for subset, keys in zip(self._subsets, plan.train, strict=True)
             ]
+            self._generations = [  # of the cache
+                key_of(number, repr(keys), repr(self.sources))
+                for number, keys in enumerate(self.stages)
+            ]
             passes = [
                 BalancedPasses(plan.seed, subset.name, labels, keys.balance)
                 if keys.balance and (labels := subset.labels) is not None
@@ -98,7 +102,7 @@ class PlanBatchBuilder(BatchBuilder):
         number = self.stream.timeline.stage(step)
         stage = self._stages[number]
         if self.store.cache and isinstance(self.stream, TrainingStream):
-            self.store.cache.begin(key_of(number, repr(stage.keys), repr(self.sources)))
+            self.store.cache.begin(self._generations[number])
         arrays = Arrays(buffer, len(draws))
         size = stage.size(self.seed, step)
         # In validation a record's crops must not depend on the batch that it falls in.

@@ -15,6 +15,7 @@ from feedline.sources.subset import SourceSubset
 
 _REPLACEMENT, _PARTNER, _RANDOM = range(3)  # the uses of a sample's key
 _REDRAWS = 1000
+_ANY_SEED = np.random.SeedSequence(0)  # making one is most of the cost of a generator
 
 
 def too_many_bad(bad: int, length: int) -> bool:
@@ -34,7 +35,7 @@ def seed_generator(rng: Generator, key: int) -> None:
 
 
 def new_generator() -> Generator:
-    return Generator(np.random.PCG64(0))
+    return Generator(np.random.PCG64(_ANY_SEED))
 
 
 class Draws:

@@ -4,6 +4,8 @@ import contextlib
 import logging
 import re
 import shlex
+import shutil
+import subprocess
 import sys
 from operator import attrgetter
 
@@ -15,6 +17,8 @@ from PIL import Image
 import feedline as fl
 from feedline.cli.main import app
 from feedline.system.yamlfile import dump_yaml, parse_yaml
+from feedline.tools.demo import write_demo
+from tests.cli.running import feedline
 from tests.media.video_files import moving_frames, write_video
 from tests.sources.scene_files import make_scene, write_nerf
 from tests.sources.still_files import voc_xml
@@ -27,10 +31,24 @@ train: [data/flowers]
 stages: [{name: main, epochs: 1, size: 32}, {name: finish, epochs: 1}]
 model: test_resnet
 """
+# For a task's page in the guide: the parts of its demo that stand for `my-data`, and are in `new`.
+GUIDE_DATA = {
+    "classify": ("day", "day/val/star/000.jpg"),
+    "multilabel": (".", "images/000.jpg"),
+    "regress": (".", "images/000.jpg"),
+    "classify_video": ("frames", "films/val/star/00.mp4"),
+    "detect": ("day", "day/val/images/000.jpg"),
+    "instances": ("shapes", "shapes/val/images/000.jpg"),
+    "pose": ("arrows", "arrows/val/images/000.jpg"),
+    "segment": ("day", "day/val/images/000.jpg"),
+    "unlabelled": ("shapes", "shapes/000.jpg"),
+    "inpaint": ("frames", "films/00.mp4"),
+    "views": ("photos", "photos/00"),
+}
 
 
 def pages(root):
-    return [root / "README.md", *sorted(root.glob("docs/*.md"))]
+    return [root / "README.md", *sorted(root.glob("docs/**/*.md"))]
 
 
 def blocks(page):
@@ -83,19 +101,56 @@ def working_in(folder):
 
 
 def run_examples(page, scratch):
-    """Run its Python blocks and load its plans, within `working_in(scratch)`."""
+    """Run its Python blocks and load its plans, within `working_in(scratch)`.
+
+    In the guide, its commands are run too. Gives the Python blocks' variables.
+    """
     namespace, plans = {"__name__": "example"}, []
+    if is_guide := page.parent.name == "guide":
+        (scratch / "plan.yaml").unlink()
     for number, (language, text) in enumerate(blocks(page)):
         named = re.match(r"# ([\w/]+\.(py|yaml))\n", text)
         if named:
             (scratch / named[1]).write_text(text)
         elif language == "python":
             exec(compile(text, f"{page.name}, block {number}", "exec"), namespace)
+        elif language == "sh" and is_guide:
+            for line in text.splitlines():
+                run_briefly(shlex.split(line, comments=True), page.stem, scratch)
         if language == "yaml":
             keys = parse_yaml(text, page.name)
             plans.append(scratch / f"block{number}.yaml")
             plans[-1].write_text(dump_yaml(BASE | keys))
     assert all(fl.Plan.load(plan).stages for plan in plans)
+    return namespace
+
+
+def run_briefly(words, page, scratch):
+    """A line of the guide. `train` takes one step offline, and `demo` only writes its data."""
+    match words:
+        case ["pip" | "make", *_]:
+            pass
+        case ["cp", *_]:
+            subprocess.run(words, check=True)
+        case ["feedline", "demo"]:
+            write_demo("classify", scratch / "feedline-demo")
+        case ["feedline", "demo", "--task", task]:
+            demo = write_demo(task, scratch / "feedline-demo").parent
+            data, new = (demo / part for part in GUIDE_DATA[task])
+            shutil.copytree(data, scratch / "my-data")
+            (scratch / "new").mkdir()
+            shutil.move(new, scratch / "new")
+        case ["feedline", command, *rest]:
+            crops = ", crops: {views: {count: 2}}" * (page == "unlabelled")
+            brief = [f"stages=[{{steps: 1, size: 32{crops}}}]", "batch_size=4"]
+            brief += ["model.pretrained=false"]
+            rest += [f"--set={each}" for each in brief] * (command == "train")
+            rest += ["--workers=0"] * (command in ("check", "train", "predict"))
+            rest += ["--device=cpu"] * (command in ("init", "train"))
+            outcome = feedline(command, *rest)
+            assert outcome.status == 0, outcome.err + outcome.out
+        case _:
+            pytest.fail(f"There is no way to run {words}.")
 
 
 def check_commands(page):

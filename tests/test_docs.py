@@ -5,16 +5,49 @@ from pathlib import Path
 
 import pytest
 
+from feedline.plan.tasks import TASKS
+from feedline.system.yamlfile import parse_yaml, read_yaml
 from tests import manual
 
-PAGES = manual.pages(Path(__file__).parents[1])
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+ROOT = Path(__file__).parents[1]
+GUIDE = ROOT / "docs" / "guide"
+FIRST_MODEL = GUIDE / "first-model.md"
+PAGES = manual.pages(ROOT)
 
 
-@each_page
-def test_python_examples_run_and_plans_load(page, tmp_path):
+def each(pages):
+    return pytest.mark.parametrize("page", pages, ids=lambda page: "/".join(page.parts[-2:]))
+
+
+each_page = each(PAGES)
+
+
+@each([page for page in PAGES if page != FIRST_MODEL])
+def test_examples_run_and_plans_load(page, tmp_path):
     with manual.working_in(tmp_path):
         manual.run_examples(page, tmp_path)
+
+
+def test_the_first_model_has_the_plan_shown_and_answers_alike_without_feedline(tmp_path):
+    with manual.working_in(tmp_path):
+        left = manual.run_examples(FIRST_MODEL, tmp_path)
+    [shown] = (text for language, text in manual.blocks(FIRST_MODEL) if language == "yaml")
+    assert parse_yaml(shown, "the page") == read_yaml(tmp_path / "plan.yaml")
+    scores = dict(zip(left["classes"], left["scores"][0], strict=True))
+    assert scores == pytest.approx(left["result"]["top"], abs=1e-3)
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_a_task_has_a_page_in_the_guide_with_a_small_picture(task):
+    assert f"](pictures/{task}.jpg)" in (GUIDE / f"{task}.md").read_text("utf-8")
+    assert (GUIDE / "pictures" / f"{task}.jpg").stat().st_size < 90_000
+
+
+def test_the_readme_leads_to_every_page():
+    text = PAGES[0].read_text("utf-8")
+    assert [
+        page for page in PAGES[1:] if f"]({page.relative_to(ROOT).as_posix()}" not in text
+    ] == []
 
 
 @each_page

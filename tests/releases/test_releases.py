@@ -3,7 +3,8 @@
 Each folder here is a release's own, and is never edited. To add one:
 
     mkdir tests/releases/COMMIT
-    git archive COMMIT README.md docs examples | tar -x -C tests/releases/COMMIT --exclude='*.png'
+    git archive COMMIT README.md docs examples \\
+        | tar -x -C tests/releases/COMMIT --exclude='*.png' --exclude=pictures
 """
 
 import math

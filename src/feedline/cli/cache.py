@@ -9,23 +9,25 @@ from feedline.cli.tables import plain, table
 from feedline.errors import FeedlineError
 from feedline.system.machine import cache_folder
 
+_PARTS = {"indexes": "indexes", "verdicts": "verdicts on JPEGs", "weights": "pretrained weights"}
+
 
 def cache(
     clear: Annotated[
-        bool, Option("--clear", help="Empty the disk cache and remove the indexes.")
+        bool, Option("--clear", help="Empty the disk cache and remove the indexes and verdicts.")
     ] = False,
 ) -> None:
     """Show what is kept in the cache folder, or empty it."""
     from feedline.storage.disk_cache import space, upkeep
 
     folder = cache_folder()
-    indexes = [file for file in (folder / "indexes").glob("*") if file.is_file()]
     if clear:
+        notes = [*folder.glob("indexes/*"), *folder.glob("verdicts/*")]
         before = space.measure(space.root())[1]
         try:
             upkeep.clear()
             freed = max(0, before - space.measure(space.root())[1])
-            for file in indexes:
+            for file in (each for each in notes if each.is_file()):
                 freed += space.remove(file)
                 file.unlink(missing_ok=True)  # to raise, if that has failed
         except OSError as error:
@@ -39,7 +41,7 @@ def cache(
         rows.append((f"  {each.dataset}", each.entries, space.in_words(each.size), used))
     entries, held = sum(each.entries for each in datasets), sum(each.size for each in datasets)
     rows.insert(1, ("disk cache", entries, space.in_words(held), ""))
-    for title, name in (("indexes", "indexes"), ("pretrained weights", "weights")):
+    for name, title in _PARTS.items():
         files, size = space.measure(folder / name)
         rows.append((title, files, space.in_words(size if files else 0), ""))
     print(plain(folder), table(rows), sep="\n")

@@ -141,6 +141,8 @@ def _loader_rate(
     builder: PlanBatchBuilder, steps: range, seconds: float, workers: int, cache: str | int | None
 ) -> float:
     """With a cache, the same batches are made twice and the second time counts."""
+    store = shared_store(parse_bytes(cache))  # which the loader gets too, while it is held here
+    store.fills_at_once = True
     with (
         _warnings_only(),
         Loader(builder, workers=workers, cache=cache, rank=0, world_size=1) as loader,
@@ -184,6 +186,7 @@ def _split_time(builder: PlanBatchBuilder, steps: range, seconds: float) -> dict
     """CPU milliseconds a sample. What is left with a full cache is transforming."""
     total = {"decode": 0.0, "transform": 0.0}
     plain, cached = MediaStore(), shared_store(None)
+    cached.fills_at_once = True
     samples, end = 0, time.perf_counter() + seconds
     with own_generators():  # and so one thread, as in a worker
         for step in steps:

@@ -63,12 +63,12 @@ def test_a_cached_file_is_decoded_once(photo, regions):
 
 @pytest.mark.parametrize(
     ("write", "at_once", "kept"),
-    [(0.02, False, [40, 0]), (0.16, True, [40, 0]), (0.16, False, [9, 20])],
+    [(0.02, False, [40, 0]), (0.16, True, [40, 0]), (0.16, False, [7, 20])],
 )
 def test_slow_fresh_memory_fills_the_cache_over_several_passes(
     photo, regions, monkeypatch, write, at_once, kept
 ):
-    """A decode takes 0.1 s, and `write` more if it is kept: a fifth are, and then five eighths."""
+    """A decode takes 0.1 s, and `write` more if it is kept: a sixth are, and then five eighths."""
     cpu, visits = itertools.count(0, write), itertools.count()
     clock = SimpleNamespace(
         thread_time=cpu.__next__,

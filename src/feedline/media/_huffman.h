@@ -14,20 +14,19 @@ enum { PEEK = 10, PEEKED = 1 << PEEK, END_OF_BLOCK = 128 };
 /* `bits` covers the code and the value after it; 0 means that the code is longer than PEEK. */
 typedef struct { uint8_t bits, advance, code_bits, size; } Symbol;
 
-/* All the codes that lie within PEEK bits. */
-typedef struct { uint8_t bits, advance; } Stride;
+/* Two coefficients. The second's value may reach past PEEK bits: it is all the pair's bits, as a
+ * number, plus `offset`. Where only one fits, it is the second, and the first is a zero just after the last. */
+typedef struct { uint8_t first_advance, advance; uint16_t shift, offset; int16_t first; } Pair;
 
-/* Two coefficients. The second's value may reach past PEEK bits: it is all `bits`, as a number, plus
- * `offset`. Where only one fits, it is the second, and the first is a zero just after the last. */
-typedef struct { uint8_t bits, shift, first_advance, advance; int16_t first; uint16_t offset; } Pair;
-
+/* All by the next PEEK bits. A *stride* is all the codes that lie within them. */
 typedef struct {
+    uint8_t pair_bits[PEEKED], stride_bits[PEEKED]; /* the next lookup waits for these, and bytes load soonest */
+    uint8_t stride_advance[PEEKED];
+    Pair pairs[PEEKED];
+    Symbol symbols[PEEKED];
     const uint8_t *definition; /* 16 counts by code length, then the symbols */
     int built;
     unsigned first_long, short_codes; /* the least code of PEEK + 1 bits, and how many are shorter */
-    Symbol symbols[PEEKED];
-    Stride strides[PEEKED];
-    Pair pairs[PEEKED];
 } Table;
 
 typedef struct {
@@ -49,7 +48,7 @@ INLINE int value_of(Symbol symbol, uint64_t bits) {
     return (int)((((bits ^ negative) >> 1 >> (63 - symbol.size)) ^ negative) - negative);
 }
 
-static Stride stride_of(const Table *table, unsigned peeked) {
+static void set_stride(Table *table, unsigned peeked) {
     unsigned bits = 0, advance = 0;
     while (bits < PEEK && advance < 64) {
         Symbol symbol = table->symbols[(peeked << bits) % PEEKED];
@@ -57,26 +56,26 @@ static Stride stride_of(const Table *table, unsigned peeked) {
         bits += symbol.bits, advance += symbol.advance;
     }
     /* No advance at all would loop for ever, so a long code looks like too many. */
-    return (Stride){(uint8_t)bits, (uint8_t)(bits ? advance : 64)};
+    table->stride_bits[peeked] = (uint8_t)bits, table->stride_advance[peeked] = (uint8_t)(bits ? advance : 64);
 }
 
 /* Whether the code, and the sign of the value after it, lie within `room` bits. */
 static int fits(Symbol symbol, int room) { return symbol.bits && symbol.code_bits + (symbol.size > 0) <= room; }
 
-static Pair pair_of(const Table *table, unsigned peeked) {
+static void set_pair(Table *table, unsigned peeked) {
     uint64_t ahead = (uint64_t)peeked << (64 - PEEK);
     Symbol last = table->symbols[peeked];
-    Pair pair = {.first_advance = 1};
-    if (!fits(last, PEEK)) return (Pair){.first_advance = 64}; /* as for a stride */
+    Pair pair = {.first_advance = fits(last, PEEK) ? 1 : 64}; /* too many, as for a stride */
+    unsigned bits = 0;
     Symbol second = table->symbols[(peeked << last.bits) % PEEKED];
-    if (last.advance != END_OF_BLOCK && fits(second, PEEK - last.bits)) {
-        pair = (Pair){last.bits, 0, last.advance, last.advance, (int16_t)value_of(last, ahead), 0};
-        last = second;
+    if (last.bits && last.advance != END_OF_BLOCK && fits(second, PEEK - last.bits)) {
+        pair = (Pair){last.advance, last.advance, .first = (int16_t)value_of(last, ahead)};
+        bits = last.bits, last = second;
     }
-    unsigned value = (unsigned)value_of(last, ahead << pair.bits);
-    pair.bits += last.bits, pair.advance += last.advance, pair.shift = (uint8_t)(64 - pair.bits);
+    unsigned value = (unsigned)value_of(last, ahead << bits);
+    bits += last.bits, pair.advance += last.advance, pair.shift = (64 - bits) % 64;
     pair.offset = (uint16_t)(value - (ahead >> pair.shift));
-    return pair;
+    table->pairs[peeked] = pair, table->pair_bits[peeked] = (uint8_t)bits;
 }
 
 static int table_build(Table *table, int is_ac) {
@@ -93,8 +92,7 @@ static int table_build(Table *table, int is_ac) {
         }
     memset(table->symbols + filled, 0, (PEEKED - filled) * sizeof(Symbol));
     table->first_long = 2 * filled, table->short_codes = (unsigned)(value - table->definition - 16);
-    for (unsigned peeked = 0; is_ac && peeked < PEEKED; peeked++)
-        table->strides[peeked] = stride_of(table, peeked), table->pairs[peeked] = pair_of(table, peeked);
+    for (unsigned peeked = 0; is_ac && peeked < PEEKED; peeked++) set_stride(table, peeked), set_pair(table, peeked);
     return table->built = 1;
 }
 
@@ -160,7 +158,7 @@ INLINE size_t read_ac(const Table *table, Reader *reader, size_t peeked, int16_t
         }
         int16_t second = (int16_t)((reader->bits >> pair->shift) + pair->offset);
         k += pair->advance;
-        peeked = consume(reader, pair->bits);
+        peeked = consume(reader, table->pair_bits[peeked]);
         block[UNZIGZAG[first]] = pair->first;
         block[UNZIGZAG[k]] = second;
     } while (k < 63);
@@ -171,8 +169,7 @@ INLINE size_t read_ac(const Table *table, Reader *reader, size_t peeked, int16_t
 INLINE size_t pass_ac(const Table *table, Reader *reader, size_t peeked, int *failed) {
     size_t k = 0;
     do {
-        const Stride *stride = table->strides + peeked;
-        unsigned bits = stride->bits, advance = stride->advance;
+        unsigned bits = table->stride_bits[peeked], advance = table->stride_advance[peeked];
         if (RARELY(k + advance % END_OF_BLOCK >= 63)) {
             Symbol symbol = next_symbol(table, reader, peeked, 1, failed);
             bits = symbol.bits, advance = symbol.advance;

@@ -21,7 +21,7 @@ from feedline.system.table import SharedTable
 
 #: How much of a worker's time may go into fresh memory for JPEGs: on a file's first visit, and on
 #: later ones, when the cache's hits have made time. A JPEG that has to wait is decoded in part.
-FIRST_SHARE, LATER_SHARE = 0.25, 0.5
+FIRST_SHARE, LATER_SHARE = 0.2, 0.5
 
 
 class Picture(Protocol):

@@ -10,14 +10,20 @@ from PIL import Image
 
 import feedline as fl
 from feedline.loader.recipes.batch import take
+from feedline.models.build import build_model
 from feedline.models.inpainter import Inpainter
 from feedline.models.plane_sweep import PlaneSweep
+from feedline.models.pooled_frames import PooledFrames
 from feedline.models.yolox import build_yolox
+from feedline.plan.training import ModelKeys
 from feedline.training.task import new_task
 from tests.media.video_files import moving_frames, write_video
 from tests.sources.scene_files import make_scene, write_lyra, write_nerf
 from tests.sources.still_files import voc_xml
+from tests.tasks.object_files import POINTS, write_marked, write_outlined
+from tests.tasks.rcnn_plans import KINDS, TINY
 from tests.tasks.sequence_plans import write_flow, write_videos
+from tests.tasks.video_sets import write_clip
 
 RECORDS = 5  # in each source, of which two are held out
 STEPS = 8
@@ -43,6 +49,26 @@ def detect(root):
     return {}, ["mosaic", "affine", "mixup", "hsv", "flip"]
 
 
+def instances(root):
+    write_outlined(root / "a", "coco", RECORDS)
+    write_outlined(root / "b", "yolo", RECORDS)
+    return {}, ["mosaic", "affine", "mixup", "hsv", "flip"]
+
+
+def pose(root):
+    write_marked(root / "a", "coco", count=RECORDS)
+    write_marked(root / "b", "labelme", count=RECORDS)
+    return {"sigmas": 0.1}, ["mosaic", "affine", "mixup", "hsv", "flip"]
+
+
+def classify_video(root):
+    for n in range(2 * RECORDS):
+        place = root / "ab"[n % 2] / ("cat" if n < 5 else "dog") / f"{n}{'' if n % 3 else '.mkv'}"
+        write_clip(place, moving_frames(2 + n, 96, 128, n))
+    clip = {"clip": {"frames": 3, "stride": 2}}
+    return {}, [clip, "random_resized_crop", "flip", "color_jitter", "mixup", "cutmix"]
+
+
 def inpaint(root):
     write_videos(root / "b", 9, 2, 7, 11, 6)
     for n in range(RECORDS):
@@ -61,15 +87,25 @@ def views(root):
     return {"gap": [2, 4]}, ["views", "random_resized_crop", "color_jitter"]
 
 
+def _rcnn(task, classes, **args):
+    keys = ModelKeys(name=f"torchvision/{KINDS[task]}", args=TINY | args)
+    return build_model(keys, task, classes).model
+
+
 MODELS = {
     "classify": lambda: torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(3 * 32 * 32, 2)),
     "detect": lambda: build_yolox("yolox-nano", num_classes=2, pretrained=False),
+    "instances": lambda: _rcnn("instances", 3),
+    "pose": lambda: _rcnn("pose", 1, skeleton={"names": POINTS, "edges": []}),
+    "classify_video": lambda: PooledFrames(MODELS["classify"]()),
     "inpaint": Inpainter,
     "views": PlaneSweep,
 }
 
 
-@pytest.fixture(scope="module", params=[classify, detect, inpaint, views])
+@pytest.fixture(
+    scope="module", params=[classify, classify_video, detect, instances, pose, inpaint, views]
+)
 def keys(request, tmp_path_factory):
     root = tmp_path_factory.mktemp("data")
     options, transforms = request.param(root)

@@ -13,7 +13,9 @@ from tests.media.video_files import moving_frames, write_video
 from tests.sources.scene_files import WRITERS, make_scene
 from tests.sources.still_files import write
 from tests.storage.archive_files import PACKERS, folder_contents, settled
+from tests.tasks import video_sets
 from tests.tasks.box_files import png, scene, write_scenes
+from tests.tasks.object_files import FORMATS, write_marked, write_outlined
 from tests.tasks.segment_files import write_pairs
 from tests.tasks.sequence_plans import write_videos
 from tests.training import parts
@@ -94,6 +96,19 @@ def frames(root):
     return "inpaint", [*CLIPS, "holes"], {}
 
 
+def video_folders(root):
+    video_sets.write_classes(root, (5, 3))
+    return "classify_video", CLIPS, {}
+
+
+def video_table(root):
+    rows = [
+        f"{id_},{n % 2}\n" for n, id_ in enumerate(video_sets.write_classes(root / "all", (5, 3)))
+    ]
+    (root / "labels.csv").write_text("".join(["video,label\n", *rows]))
+    return "classify_video", CLIPS, {}
+
+
 def _scenes(name):
     def write_layout(root):
         for n in range(2):
@@ -105,9 +120,20 @@ def _scenes(name):
     return write_layout
 
 
+def _objects(task, write_objects, format):
+    def write_layout(root):
+        write_objects(root, format)
+        return task, BOXES, {}
+
+    write_layout.__name__ = f"{format}_for_{task}"
+    return write_layout
+
+
 LAYOUTS = [
+    *(_objects("instances", write_outlined, format) for format in FORMATS),
+    *(_objects("pose", write_marked, format) for format in FORMATS),
     *(folders, table, table_of_several_labels, table_of_numbers, voc, coco, yolo, labelme),
-    *(masks, videos, frames, *map(_scenes, WRITERS)),
+    *(masks, videos, frames, video_folders, video_table, *map(_scenes, WRITERS)),
 ]
 
 

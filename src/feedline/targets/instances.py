@@ -60,8 +60,8 @@ class Instances(Target):
         return self.labels.tolist()
 
     def renumbered(self, numbers: NDArray[np.int64]) -> Self:
-        labels = numbers[self.labels]
-        own = type(self)(**vars(self) | {"labels": labels})
+        own = type(self)(**vars(self))
+        own.labels = labels = numbers[self.labels]
         return own.rows(labels >= 0) if -1 in labels.tolist() else own
 
     @classmethod

@@ -56,8 +56,9 @@ class Skeleton:
     @classmethod
     def of_dict(cls, fields: Mapping[str, Any]) -> Self:
         """From `dataclasses.asdict`, also after JSON."""
-        tuples = {key: tuple(v) if isinstance(v, list) else v for key, v in fields.items()}
-        return cls(**tuples | {"edges": tuple(map(tuple, fields["edges"]))})
+        own: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in fields.items()}
+        own["edges"] = tuple(map(tuple, own["edges"]))
+        return cls(**own)
 
     @property
     def coco_sigmas(self) -> tuple[float, ...] | None:
@@ -70,6 +71,13 @@ class Skeleton:
     @property
     def oks_sigmas(self) -> tuple[float, ...]:
         return self.sigmas or self.coco_sigmas or (USUAL_SIGMA,) * len(self)
+
+    @property
+    def lookalikes(self) -> list[tuple[str, str]]:
+        """The pairs of names that differ only in how they are written."""
+        first: dict[tuple[str, ...], str] = {}
+        pairs = ((first.setdefault(_words(name), name), name) for name in self.names)
+        return [(one, other) for one, other in pairs if one != other]
 
     def places_of(self, other: "Skeleton") -> list[int]:
         """Where each of `other`'s points is among these: by name, or without names by number."""

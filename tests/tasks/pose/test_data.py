@@ -9,6 +9,8 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import Params
 
 import feedline as fl
+from feedline.loader.opening.data import open_for_validation
+from feedline.plan.source import SourceKeys
 from tests.tasks import object_files
 from tests.tasks.object_files import (
     CROP,
@@ -185,6 +187,16 @@ def test_a_transform_of_the_users_gets_and_gives_keypoints(scenes):
 def test_a_description_that_does_not_fit_the_points_is_refused(source, message):
     with pytest.raises(fl.FeedlineError, match=message):
         batches(plan_of(source))
+
+
+def test_other_data_is_measured_with_the_plans_sigmas(scenes, tmp_path):
+    plan, other = plan_of({"path": scenes, "sigmas": 0.2}), SourceKeys(path=write_marked(tmp_path))
+    assert open_for_validation(plan, other, ["figure"]).val[0].sigmas == 0.2
+
+
+def test_names_that_differ_only_in_their_spelling_are_pointed_out(tmp_path, caplog):
+    batches(plan_of(write_marked(tmp_path, names=["left_eye", "nose", "Left Eye"])), 1)
+    assert '"left_eye" and "Left Eye" are probably one' in caplog.text
 
 
 def test_sigmas_are_refused_where_there_are_no_keypoints(scenes):

@@ -115,7 +115,10 @@ def open_for_validation(plan: Plan, keys: SourceKeys, classes: list[str]) -> Dat
     same = [source for source in sources if source.path == keys.path][:1]
     own, ranges = same[0].options if same else {}, {source.range for source in same or sources}
     inherited = {"rename": renames, "range": ranges.pop() if len(ranges) == 1 else None}
-    keys = keys.model_copy(update=inherited | own | keys.options)
+    sigmas = next((each.sigmas for each in (keys, *same, *sources) if each.sigmas), None)
+    if sigmas and not (keys.sigmas or same):
+        log.info("The keypoints of %s get the plan's `sigmas`, in their order there.", keys.path)
+    keys = keys.model_copy(update=inherited | own | keys.options | {"sigmas": sigmas})
 
     def opened(keys: SourceKeys) -> Data:
         return Data(classes, val=[_subset(keys.title, _open(keys, "val", done), keys, classes)])

@@ -68,6 +68,8 @@ def remarks(whole: Skeleton, parts: Sequence[tuple[str, Skeleton]]) -> Iterator[
             "The 17 keypoints have no names, and keypoint AP takes them for COCO's. If they are "
             "others, give the source `sigmas:`."
         )
+    for one, other in whole.lookalikes:
+        yield f'The keypoints "{one}" and "{other}" are probably one; if so, give them one name.'
     for name, part in dict.fromkeys(parts):
         if len(part) < len(whole):
             lacking = listing(f'"{each}"' for each in whole.names if each not in part.names)

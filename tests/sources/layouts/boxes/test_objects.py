@@ -110,6 +110,15 @@ def test_cocos_points_that_cannot_be_meant_are_refused(tmp_path, keypoints, mess
         open_coco(tmp_path, "pose", {"bbox": [0, 0, 9, 9], "keypoints": keypoints})
 
 
+def test_numbers_may_be_written_as_text(tmp_path):
+    entry = {"segmentation": {"size": ["20", "40"], "counts": ["45", "5", "750"]}}
+    entry["keypoints"] = ["2", "6", "2", "0", "0", "0"]
+    categories = [FIGURE | {"skeleton": [["1", "2"]]}]
+    source = open_coco(tmp_path, "pose", entry, categories=categories)
+    assert (source.skeleton.edges, source[0].keypoints[0, 0].tolist()) == (((0, 1),), [2, 6, 2])
+    assert source[0].boxes.tolist() == [[2, 5, 3, 10]]
+
+
 def test_each_task_takes_its_own_of_cocos_files(tmp_path):
     write_outlined(write_marked(tmp_path))
     assert fl.open_source(tmp_path, task="pose").classes == ["figure"]

@@ -173,7 +173,7 @@ def _outline(written: Any, size: tuple[int, int]) -> Outline | None:
     """Polygons, or a run-length code as numbers or as text."""
     if isinstance(written, dict) and written.get("counts"):
         counts = written["counts"]
-        if tuple(written.get("size", size)) != size and size[0] < MAX_PIXELS:
+        if tuple(map(float, written.get("size", size))) != size and size[0] < MAX_PIXELS:
             raise ValueError(f"its mask's size is {written['size']}, and its image's {list(size)}")
         runs = np.array(runs_in_text(counts) if isinstance(counts, str) else counts, np.int64)
         return Outline(runs=runs.ravel())

@@ -51,7 +51,8 @@ def _skeleton(category: dict[str, Any], numbers: int) -> Skeleton:
     names = category.get("keypoints") or []
     if not isinstance(names, list):
         raise ValueError('its "keypoints" must be a list of names')
-    count, edges = len(names) or -(-numbers // 3), category.get("skeleton") or []
+    count = len(names) or -(-numbers // 3)
+    edges = [(int(one), int(other)) for one, other in category.get("skeleton") or []]
     first = 0 if any(0 in edge for edge in edges) else 1  # COCO counts from 1, some tools from 0
     # The links are only drawn, so one to a point that is not there does no harm.
     links = [

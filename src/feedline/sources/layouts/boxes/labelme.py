@@ -171,7 +171,8 @@ def _objects(
     groups: dict[Any, list[tuple[NDArray[np.float64], NDArray[np.bool_] | None]]] = {}
     for at, shape in enumerate(annotation.shapes):
         try:
-            name, kind = class_name(shape["label"]), shape.get("shape_type") or "polygon"
+            name = class_name(shape["label"])
+            kind = str(shape.get("shape_type") or "polygon").strip().lower()
             if shape["label"] is None or not name:
                 raise ValueError("its label is empty")
             points = ring(shape["points"])

@@ -54,5 +54,5 @@ def starts(lengths: Iterable[int]) -> NDArray[np.int64]:
 def key_of_arrays(arrays: Iterable[NDArray[Any]]) -> int:
     digest = blake2b(digest_size=8)
     for array in arrays:
-        digest.update(np.ascontiguousarray(array))
+        digest.update(np.ascontiguousarray(array).data)
     return int.from_bytes(digest.digest())

@@ -22,7 +22,8 @@ def records(copies: int) -> Iterator[tuple[str, bytes, int]]:
     random.Random(0).shuffle(every)
     for file, copy in every:
         name = f"train/{file.parent.name}/{file.stem}_{copy}.jpg"
-        yield name, file.read_bytes(), classes.index(file.parent.name)
+        # Verdicts go by a file's bytes, so a plain copy would never have a first visit.
+        yield name, file.read_bytes() + b"%d" % copy, classes.index(file.parent.name)
 
 
 def count(copies: int) -> int:

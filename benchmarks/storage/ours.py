@@ -1,5 +1,6 @@
-"""feedline's side, through its public interface."""
+"""feedline's side."""
 
+import shutil
 import time
 from typing import Any
 
@@ -8,6 +9,7 @@ from benchmarks import feeds
 from benchmarks.data import photos
 from benchmarks.storage.measuring import BATCH, measure
 from benchmarks.timing import WORKERS, delivered
+from feedline.media import verdict_files
 
 STAGE = feeds.STAGES["classify"]
 
@@ -39,6 +41,7 @@ def loader_of(source: dict[str, Any], **options: Any) -> fl.Loader:
 
 def passes(source: dict[str, Any], samples: list[int], **options: Any) -> list[dict[str, float]]:
     """Of one new loader: its figures for each number of `samples` in turn."""
+    shutil.rmtree(verdict_files.root(), ignore_errors=True)  # of the turns before
     with loader_of(source, **options) as loader:
         feed = delivered((batch.images for batch in feeds.batches(loader)), STAGE["size"])
         return [measure(feed, each, WORKERS) for each in samples]

@@ -14,6 +14,7 @@ from feedline.sources.layouts.boxes.yolo_config import read_yaml
 from feedline.sources.layouts.classes.folders import ClassFolders
 from feedline.sources.layouts.shards.layout import ShardLayout
 from feedline.sources.layouts.tables.roles import fitting_kind
+from feedline.sources.layouts.videos.folders import VideoFolders
 from feedline.sources.layouts.videos.layout import Videos
 from feedline.sources.recognition import (
     LAYOUTS,
@@ -24,6 +25,7 @@ from feedline.sources.recognition import (
     splits_of,
     training_split,
 )
+from feedline.sources.recognition.accounts import account
 from feedline.sources.source import Kind, Layout
 from feedline.storage.path import absolute, default_name, enter
 from feedline.storage.patterns import is_pattern
@@ -31,6 +33,11 @@ from feedline.storage.patterns import is_pattern
 log = logging.getLogger("feedline")
 
 UNBALANCED = 10  #: data counts as such when its largest class is over this many times its smallest
+
+_TAKEN_AS: dict[type, str] = {
+    Videos: "videos without labels, for `inpaint`",
+    ClassFolders: "single pictures, for `classify`",
+}
 
 Keys = dict[str, tuple[Any, str]]  #: of a source, each with its value and a comment
 
@@ -91,11 +98,11 @@ def recognise(
         layout = find_layout(path, None, recipe_of(task).kind if task else None, options)
         if layout is ClassFolders and not task and _is_like_davis(enter(path)):
             layout = Videos
-        elif layout is Videos and not task and _has_video_classes(path):
+        elif not task and layout in _TAKEN_AS and _has_video_classes(path, layout):
             log.warning(
-                "%s is taken as videos without labels, for `inpaint`. Its folders or its table "
-                "could be classes; to learn those, give `--task classify_video`.",
-                path,
+                "%s is taken as %s, but it could be videos with classes. To learn those, give "
+                "`--task classify_video`.",
+                *(path, _TAKEN_AS[layout]),
             )
         if not task and "label" in options.get("columns", {}) and layout.kind != "boxes":
             layout = _fitting_layout(path, options)
@@ -145,7 +152,12 @@ def format_of(layout: type) -> str | None:
     return layout.format if issubclass(layout, Layout) else None
 
 
-def _has_video_classes(path: Path) -> bool:
+def _has_video_classes(path: Path, taken_as: type[Layout[Any]]) -> bool:
+    if taken_as is ClassFolders:  # whose classes may hold a folder of frames for each video
+        found = account(VideoFolders, enter(path), {})
+        return bool(
+            found and VideoFolders.has_several(found.root) and Videos.is_evident(found.root)
+        )
     with contextlib.suppress(FeedlineError):
         layout = find_layout(path, None, "video_labels")
         return len(_training_source(layout, path, {}).classes) > 1

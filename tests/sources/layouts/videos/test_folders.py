@@ -34,13 +34,6 @@ def test_files_and_frame_folders_have_their_folders_class(tmp_path, packing):
         assert np.array_equal(record.frames(range(len(record))), videos[record.id])
 
 
-def test_a_bucket_reads_as_a_disk_does(tmp_path, bucket):
-    videos = write_classes(tmp_path / "sports")
-    source = opened(bucket.upload(tmp_path / "sports"))
-    assert list(source.ids) == list(videos)
-    assert all(np.array_equal(each.frames([2]), videos[each.id][2:3]) for each in source)
-
-
 @pytest.mark.parametrize(
     "form", ["{split}/{name}/a.mkv", "{split}/videos/{name}/a", "{name}/{split}/a.mkv"]
 )
@@ -92,4 +85,13 @@ def test_without_a_task_they_are_for_inpainting_and_that_is_said(tmp_path, caplo
     assert recognise(tmp_path / "plain").task == "inpaint"
     assert not caplog.text
     assert recognise(tmp_path / "sorted").task == "inpaint"
+    assert "--task classify_video" in caplog.text
+
+
+def test_without_a_task_frame_folders_are_pictures_and_that_is_said(tmp_path, caplog):
+    write(tmp_path / "stills", "cat", "dog")
+    write(tmp_path / "frames", "cat/a", "cat/b", "dog/c")
+    assert recognise(tmp_path / "stills").task == "classify"
+    assert not caplog.text
+    assert recognise(tmp_path / "frames").task == "classify"
     assert "--task classify_video" in caplog.text

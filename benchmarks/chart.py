@@ -9,7 +9,7 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from benchmarks.loaders import FIRST, FIRST_OFF, OFF, SECOND_JOB, WARM
+from benchmarks.loaders import FILLING, FIRST_OFF, OFF, SECOND_JOB, WARM
 
 LIGHT, DARK = "#7aa6d6", "#1f5fa8"
 
@@ -19,7 +19,7 @@ def draw(results: Path, picture: Path) -> None:
     works = {work["title"].partition(":")[0]: work for work in saved["results"].values()}
     passes = {
         name.removeprefix("feedline, "): _ratio(saved["results"]["imagenet"], name, "uncached")
-        for name in (FIRST, FIRST_OFF, SECOND_JOB, OFF)
+        for name in (FILLING[0], FIRST_OFF, SECOND_JOB, OFF)
     }
     heights = [len(passes), len(works)]
     figure = Figure(figsize=(9, 1.9 + 0.3 * sum(heights)), layout="constrained")

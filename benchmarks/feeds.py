@@ -62,23 +62,25 @@ def planned(task: str, root: str, batch_size: int, cache: bool) -> Feed:
 
 
 def later_passes(root: str, batch_size: int, cache: bool) -> Feed:
-    """Crops, once every photo has been visited."""
+    """Crops, once every photo has been visited. A cache may take several passes to fill."""
     feed = planned("classify", root, batch_size, cache)
-    for _ in range(math.ceil(len(photos(root)) / batch_size)):
+    for _ in range(math.ceil(len(photos(root)) / batch_size) * (5 if cache else 1)):
         next(feed)
     return feed
 
 
-def first_pass(root: str, batch_size: int, cache: int | None = None, seed: int = 0) -> float:
-    """The rate of a job's only epoch of crops, which visits each photo once."""
-    stage = {"epochs": 1, **STAGES["classify"]}
+def job(
+    root: str, batch_size: int, passes: list[str], cache: int | None = None, seed: int = 0
+) -> dict[str, float]:
+    """The rate of each of a new job's `passes` of crops, by its name."""
+    stage = {"epochs": len(passes), **STAGES["classify"]}
     work = fl.Plan(task="classify", batch_size=batch_size, train=root, seed=seed, stages=[stage])
     with fl.Loader(work, workers=WORKERS, cache=cache) as loader:
-        rate = rate_to_the_end(_feed(loader, "classify"))
-        ids = [name for step in range(loader.step) for name in loader.ids(step)]
+        rates = {name: rate_to_the_end(_feed(loader, "classify")) for name in passes}
+        ids = [name for step in range(len(loader)) for name in loader.ids(step)]
     if len(set(ids)) < len(ids):
-        raise ValueError("Some photos were visited twice, so this was no first pass.")
-    return rate
+        raise ValueError("The first pass met some photos twice: give a whole number of batches.")
+    return rates
 
 
 def _feed(batches: Iterable[Any], task: str) -> Feed:

@@ -13,6 +13,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+from collections import defaultdict
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -40,8 +41,8 @@ class Contender:
     python: Path = Path(sys.executable)
     environment: Mapping[str, str] = field(default_factory=ENVIRONMENT.copy)
     fills_cache: bool = False  # as it runs, so it is warmed up until its rate is steady
-    #: With this, each turn is a new process, whose function returns its rate. Within a round, those
-    #: that have the same name here share a cache folder.
+    #: With this, each turn is a new process, whose function returns rates by their names. Within a
+    #: round, those that have the same name here share a cache folder.
     job: str | None = None
 
 
@@ -67,15 +68,17 @@ def race(
         for name, process in processes.items():
             if contenders[name].fills_cache:
                 settle(functools.partial(process.turn, 0.5))
-        rates: dict[str, list[float]] = {name: [] for name in contenders}
+        rates: dict[str, list[float]] = defaultdict(list)
         for _ in range(rounds):
             with tempfile.TemporaryDirectory() as folders:
                 for name, contender in contenders.items():
                     if contender.job:
-                        rates[name].append(once(contender, Path(folders, contender.job)))
+                        turn = once(contender, Path(folders, contender.job))
                     else:
-                        rates[name].append(processes[name].turn(seconds))
-        return rates
+                        turn = {name: processes[name].turn(seconds)}
+                    for row, rate in turn.items():
+                        rates[row].append(rate)
+        return dict(rates)
 
 
 def once(contender: Contender, cache_folder: Path | None = None) -> Any:

@@ -11,7 +11,8 @@ from benchmarks import data, feeds, harness, output
 from benchmarks.harness import Contender
 from benchmarks.peers.mosaics import coco_as_yolo, coco_as_yolo_outlines
 
-FIRST, FIRST_OFF = "feedline, first pass, default cache", "feedline, first pass, cache off"
+FILLING = [f"feedline, {nth} pass, default cache" for nth in ("first", "second", "third")]
+FIRST_OFF = "feedline, first pass, cache off"
 SECOND_JOB = "feedline, a second job's first pass, cache off"
 OFF, WARM = "feedline, later passes, cache off", "feedline, cache warm"
 CACHED_CROPS = "DataLoader + torchvision, cached"
@@ -26,9 +27,9 @@ def imagenet(options: argparse.Namespace) -> dict[str, Any]:
     root, sample = data.many_imagenet_sized(), data.imagenet_sized()
     work = {"root": root, "batch_size": 64}
     ours = {
-        FIRST: Contender("feeds:first_pass", work, job="default cache"),
-        FIRST_OFF: Contender("feeds:first_pass", work | {"cache": 0}, job="cache off"),
-        SECOND_JOB: Contender("feeds:first_pass", work | {"cache": 0, "seed": 1}, job="cache off"),
+        FILLING[0]: _job("default cache", FILLING, **work),
+        FIRST_OFF: _job("cache off", [FIRST_OFF], **work, cache=0),
+        SECOND_JOB: _job("cache off", [SECOND_JOB], **work, cache=0, seed=1),
         **_off_and_warm("later_passes", **work),
     }
     limits = {
@@ -173,6 +174,10 @@ def _both(name: str, function: str, **work: Any) -> Contenders:
     }
 
 
+def _job(folder: str, passes: list[str], **work: Any) -> Contender:
+    return Contender("feeds:job", work | {"passes": passes}, job=folder)
+
+
 def _feedline(task: str, root: Path, batch_size: int) -> Contenders:
     return _off_and_warm("planned", task=task, root=root, batch_size=batch_size)
 
@@ -198,7 +203,7 @@ def _measure(
     fastest = {  # the later name wins
         "cached" if peers[name].arguments.get("cache") else "uncached": name for name in ranked
     }
-    against = {name: [fastest["uncached"], FFCV_JPEG] for name in ours}
+    against = {name: [fastest["uncached"], FFCV_JPEG] for name in rates if "feedline" in name}
     against[WARM] = [fastest["uncached"], fastest.get("cached"), FFCV_RAW]
     against = {name: [each for each in names if each in rates] for name, names in against.items()}
     return output.compare(title, unit, rates, against) | {"fastest": fastest}

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from feedline.errors import FeedlineError
-from feedline.sources.layouts.boxes.layout import Truth
+from feedline.targets.truth import Truth
 from feedline.tasks.detect.coco_metric import RECALLS, Detections, coco_scores
 
 LEFT, RIGHT = [0, 0, 10, 10], [50, 0, 60, 10]

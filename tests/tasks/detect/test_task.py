@@ -10,7 +10,7 @@ from torch import nn
 import feedline as fl
 from feedline.loader.loader import builder_of
 from feedline.models.yolox import build_yolox
-from feedline.sources.layouts.boxes.layout import Truth
+from feedline.targets.truth import Truth
 from feedline.tasks.detect.coco_metric import Detections
 from feedline.tasks.detect.mistakes import worst_images
 from feedline.tasks.detect.task import Detect

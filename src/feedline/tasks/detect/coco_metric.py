@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from feedline.errors import FeedlineError
-from feedline.sources.layouts.boxes.layout import Truth
+from feedline.targets.truth import Truth
 
 RECALLS = np.linspace(0, 1, 101)  # where a curve gives the precision
 

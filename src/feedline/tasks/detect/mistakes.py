@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from feedline.sources.layouts.boxes.layout import Truth
+from feedline.targets.truth import Truth
 from feedline.tasks.common.scored import MISTAKES
 from feedline.tasks.detect.coco_metric import BOXES, Detections, Measure
 

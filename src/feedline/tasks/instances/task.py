@@ -63,7 +63,8 @@ class Instances(Detect):
         if "box_masks" in found:
             rects = (found["boxes"].float() + GRID_SHIFT).tolist()
         else:
-            rects = [bounds(batch.images.shape[-2:])] * count
+            height, width = batch.images.shape[-2:]
+            rects = [bounds((height, width))] * count
         grids = given.flatten(0, -3).detach().cpu()
         masks = [original_mask(grids[at].float().numpy(), rects[at], original) for at in rows]
         return MaskDetections(**vars(kept), masks=np.array(masks, object))

@@ -35,7 +35,7 @@ class _Keypoints(Measure):
     def overlaps(self, truth: Any, found: PoseDetections) -> np.ndarray:
         """Where no point is labelled, any within a box's length of that box is right."""
         points, labelled = found.keypoints[:, None, :, :2].astype(float), _labelled(truth)
-        has_points = labelled.any(1, keepdims=True)
+        has_points = labelled.sum(1, keepdims=True) > 0
         starts, ends = truth.boxes[:, None, :2], truth.boxes[:, None, 2:]
         nearest = points.clip(2 * starts - ends, 2 * ends - starts)
         goals = np.where(has_points[..., None], truth.keypoints[..., :2], nearest)

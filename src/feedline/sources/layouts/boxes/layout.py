@@ -14,8 +14,6 @@ from feedline.sources.source import Kind
 from feedline.storage.index import Index
 from feedline.targets.truth import Truth, box_areas
 
-__all__ = ["BoxLayout", "Truth"]
-
 
 class BoxLayout(PackedLayout):
     """Reads what `BoxPacker` made.

@@ -132,7 +132,7 @@ AVX2 INLINE void blend_blocks(uint8_t *restrict out, const uint8_t *in, Py_ssize
             const uint8_t *at = in + k * stride + x;
             __m256i weight = _mm256_set1_epi16((short)weights[k]);
             __m256i pixels = _mm256_loadu_si256((const __m256i *)at);
-            if (ahead && 2 * k + 1 >= taps) _mm_prefetch((const char *)at + ahead, _MM_HINT_T0);
+            if (2 * k + 1 >= taps) _mm_prefetch((const char *)at + ahead, _MM_HINT_T0);
             low = _mm256_add_epi16(low, _mm256_mulhi_epu16(_mm256_unpacklo_epi8(zero, pixels), weight));
             high = _mm256_add_epi16(high, _mm256_mulhi_epu16(_mm256_unpackhi_epi8(zero, pixels), weight));
         }

@@ -1,5 +1,5 @@
-/* The filter along x of _resize.h with AVX-512's byte permutes: a block of 16 output bytes, in four
- * rows at once. That leaves memory as the limit, so it also fetches what the next rows will need.
+/* The loops of _resize.h with AVX-512. Along x, byte permutes filter a block of 16 output bytes, in
+ * four rows at once. That leaves memory as the limit, so it also fetches what the next rows will need.
  */
 #define AVX512 __attribute__((target("avx2,avx512f,avx512bw,avx512vbmi,avx512vnni")))
 
@@ -8,6 +8,33 @@ enum { ROWS = 4, LINE = 64 }; /* a cache line, and a vector, in bytes */
 static int has_avx512(void) {
     return __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vbmi") &&
            __builtin_cpu_supports("avx512vnni");
+}
+
+/* As blend_blocks, for at least LINE bytes. */
+AVX512 INLINE void blend_lines(uint8_t *restrict out, const uint8_t *in, Py_ssize_t stride, int bytes,
+                               const uint16_t *restrict weights, int taps) {
+    const __m512i zero = _mm512_setzero_si512(), half = _mm512_set1_epi16((short)(64 + taps / 2));
+    for (int next = 0; next < bytes; next += LINE) {
+        int x = next + LINE > bytes ? bytes - LINE : next;
+        __m512i low = half, high = half;
+        for (int k = 0; k < taps; k++) {
+            __m512i weight = _mm512_set1_epi16((short)weights[k]), pixels = _mm512_loadu_si512(in + k * stride + x);
+            low = _mm512_add_epi16(low, _mm512_mulhi_epu16(_mm512_unpacklo_epi8(zero, pixels), weight));
+            high = _mm512_add_epi16(high, _mm512_mulhi_epu16(_mm512_unpackhi_epi8(zero, pixels), weight));
+        }
+        _mm512_storeu_si512(out + x, _mm512_packus_epi16(_mm512_srli_epi16(low, 7), _mm512_srli_epi16(high, 7)));
+    }
+}
+
+AVX512 INLINE void blend_rows_avx512(uint8_t *out, const Rows *from, const Filter *down, int y) {
+    const uint8_t *in = from->start + down->first[y] * from->stride;
+    const uint16_t *weights = down->weights + (size_t)y * down->taps;
+    switch (down->used[y]) {
+    case 2: blend_lines(out, in, from->stride, from->bytes, weights, 2); break;
+    case 3: blend_lines(out, in, from->stride, from->bytes, weights, 3); break;
+    case 4: blend_lines(out, in, from->stride, from->bytes, weights, 4); break;
+    default: blend_lines(out, in, from->stride, from->bytes, weights, down->used[y]);
+    }
 }
 
 /* Where a block begins. The last overlaps the one before, instead of writing past the row. */
@@ -105,7 +132,7 @@ INLINE int edge_of(const Filter *down, int y) {
 
 /* 0, with nothing written, for what it cannot do. */
 AVX512 static int resize_avx512(const Rows *from, const Rows *to, const Filter *across, const Filter *down) {
-    if (to->bytes < 16) return 0;
+    if (from->bytes < LINE || to->bytes < 16) return 0;
     /* Zero weights, and whole vectors, reach past a row's last pixel. */
     Py_ssize_t pitch = ((Py_ssize_t)from->bytes + 3 * across->taps + 2 * LINE) / LINE * LINE;
     uint32_t *blocks = spread_blocks(across);
@@ -114,9 +141,7 @@ AVX512 static int resize_avx512(const Rows *from, const Rows *to, const Filter *
     Rows rows = {scratch + (-(uintptr_t)scratch & (LINE - 1)), pitch, from->bytes};
     for (int top = 0; top < down->count; top += ROWS) {
         int count = down->count - top < ROWS ? down->count - top : ROWS;
-        for (int y = top; y < top + count; y++)
-            blend_rows_avx2(rows.start + (y - top) * pitch, from->start + down->first[y] * from->stride, from->stride,
-                            from->bytes, down->weights + (size_t)y * down->taps, down->used[y], 0);
+        for (int y = 0; y < count; y++) blend_rows_avx512(rows.start + y * pitch, from, down, top + y);
         int now = edge_of(down, top + ROWS - 1), then = edge_of(down, top + 2 * ROWS - 1);
         Fetch source = fetch_of(from, now < then ? now : then, abs(then - now), (to->bytes + 15) / 16);
         Rows out = {to->start + top * to->stride, to->stride, to->bytes};

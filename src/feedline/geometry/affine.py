@@ -13,6 +13,9 @@ from numpy.typing import ArrayLike, NDArray
 Size = tuple[int, int]
 Rect = tuple[float, float, float, float]
 
+#: `named(Kind, values)` makes a named tuple in half the time, for those that each sample needs.
+named = tuple.__new__
+
 
 class Affine(NamedTuple):
     """x' = a·x + b·y + c and y' = d·x + e·y + f."""
@@ -51,7 +54,7 @@ class Affine(NamedTuple):
         """Stretch `window` over a canvas of `size`."""
         x0, y0, x1, y1 = window
         x, y = size[1] / (x1 - x0), size[0] / (y1 - y0)
-        return Affine(x, 0.0, -x0 * x, 0.0, y, -y0 * y)
+        return named(Affine, (x, 0.0, -x0 * x, 0.0, y, -y0 * y))
 
     @staticmethod
     def upright(orientation: int, stored: Size) -> "Affine":
@@ -88,10 +91,10 @@ class Affine(NamedTuple):
     def then(self, other: "Affine") -> "Affine":
         a, b, c, d, e, f = self
         g, h, i, j, k, m = other
-        return Affine(
+        return named(Affine, (
             g * a + h * d, g * b + h * e, g * c + h * f + i,
             j * a + k * d, j * b + k * e, j * c + k * f + m,
-        )  # fmt: skip
+        ))  # fmt: skip
 
     def centred(self, source: Size, target: Size) -> "Affine":
         """This map applied about the centre of `source`, which moves to the centre of `target`."""

@@ -106,5 +106,6 @@ def _as_decoded(tile: Tile, header: ImageHeader, scale: int) -> tuple[Affine, Re
 
 def _jpeg_scale(matrix: Affine) -> int:
     a, b, _, d, e, _ = matrix
-    zoom = sqrt(max(a * a + d * d, b * b + e * e)) * OVERSAMPLING - 1e-9  # on the finer axis
+    x, y = a * a + d * d, b * b + e * e
+    zoom = sqrt(x if x > y else y) * OVERSAMPLING - 1e-9  # on the finer axis
     return 1 if zoom > 1 / 2 else 2 if zoom > 1 / 4 else 4 if zoom > 1 / 8 else 8

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Protocol
 
 from numpy.typing import DTypeLike, NDArray
 
-from feedline.geometry.affine import IDENTITY, Affine, Rect, Size, bounds, intersect
+from feedline.geometry.affine import IDENTITY, Affine, Rect, Size, bounds, intersect, named
 from feedline.media.image import Pixels
 
 IMAGES = "images"  #: the name of the layer that the others go with
@@ -39,10 +39,11 @@ class Tile(NamedTuple):
 
     @staticmethod
     def whole(layers: Mapping[str, Layer], size: Size) -> "Tile":
-        return Tile(layers, size, IDENTITY, bounds(size))
+        return named(Tile, (layers, size, IDENTITY, bounds(size), ()))
 
     def then(self, affine: Affine) -> "Tile":
-        return Tile(self.layers, self.size, self.matrix.then(affine), self.window, self.recolours)
+        layers, size, matrix, window, recolours = self
+        return named(Tile, (layers, size, matrix.then(affine), window, recolours))
 
     def confined(self, size: Size, recolours: tuple[Recolour, ...]) -> "Tile":
         """Cut to a canvas of `size`, with that canvas's `recolours`. The tile must be aligned."""

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from feedline.geometry.affine import Affine, Size, stays_inside
+from feedline.geometry.affine import Affine, Size, named, stays_inside
 from feedline.geometry.tile import IMAGES, Layer, Recolour, Tile
 
 Targets = Mapping[str, Any]  #: a sample's labels by name, each a `targets.target.Target`
@@ -92,15 +92,10 @@ class View(NamedTuple):
         size = size or before
         if confines and not stays_inside(affine, before, size):
             tiles, effects = self._confined()[1:3]
-        return View(
-            size,
-            tuple([tile.then(affine) for tile in tiles]),
-            effects and tuple([effect.then(affine, size) for effect in effects]),
-            {name: target.then(affine, size) for name, target in targets.items()},
-            context,
-            confines,
-            mosaic,
-        )
+        tiles = tuple([tile.then(affine) for tile in tiles])
+        effects = effects and tuple([effect.then(affine, size) for effect in effects])
+        targets = {name: target.then(affine, size) for name, target in targets.items()}
+        return named(View, (size, tiles, effects, targets, context, confines, mosaic))
 
     def with_effect(self, effect: Effect) -> "View":
         return View(self.size, self.tiles, (*self.effects, effect), *self[3:])

@@ -73,11 +73,11 @@ class PixelCache:
                 if words[at + _KEY] != key:
                     return None
                 words[at + _USED] = words[_GENERATION]
-        _, _, _, dtype, *shape = words[at : at + _ENTRY].tolist()
+        entry = words[at : at + _ENTRY].tolist()
         if words[at + _KEY] != key:  # replaced under us, by a generation that began just now
             return None
-        shape = [side for side in shape if side]
-        return np.ndarray(shape, chr(dtype), self._readonly, (at + _ENTRY) * 8)
+        shape = tuple(filter(None, entry[_SHAPE:]))
+        return np.ndarray(shape, chr(entry[_DTYPE]), self._readonly, (at + _ENTRY) * 8)
 
     def has_room(self, nbytes: int) -> bool:
         """Whether `put` may still find a place for an array of this size."""

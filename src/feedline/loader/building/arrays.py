@@ -23,8 +23,9 @@ class Arrays:
         return self._row
 
     def keep(self) -> None:
-        for name in self._by_name.keys() - self._written:
-            self._by_name[name][self._kept] = 0
+        if len(self._written) < len(self._by_name):
+            for name in self._by_name.keys() - self._written:
+                self._by_name[name][self._kept] = 0
         self._kept += 1
 
     def kept(self) -> dict[str, NDArray[Any]]:

@@ -65,6 +65,8 @@ class Draws:
     def own(self) -> Sample | None:
         """Begin the sample. None if its record is bad and is not to be replaced."""
         self._by_file, self._partners = {}, count()
+        if not self.bad:
+            return self._fetch(self._draw)
         source, record, key = self._draw
         for attempt in range(_REDRAWS):
             if not self._is_bad(source, record):

@@ -39,9 +39,12 @@ def draw_mistake(
         Box([scale * c for c in corners], class_colour(classes.index(name)), f"{name} {score:.0%}")
         for corners, score, name in found
     ]
+    if has_points := "keypoints" in mistake:  # which tags must not hide
+        draw_boxes(picture, named_sparingly(boxes, 3), 11)
     draw_parts(picture, mistake, classes, scale)
     add_truth(picture, scale=scale)
-    draw_boxes(picture, named_sparingly(boxes), 14)
+    if not has_points:
+        draw_boxes(picture, named_sparingly(boxes), 14)
     return picture, f"{mistake['missed']} missed, {mistake['false']} false"
 
 
@@ -52,7 +55,7 @@ def draw_truth(picture: Image.Image, truth: Instances, scale: float) -> None:
         draw.rectangle(corners.tolist(), outline=WHITE)
 
 
-def named_sparingly(boxes: Sequence[Box]) -> list[Box]:
+def named_sparingly(boxes: Sequence[Box], most: int = MOST_TAGS) -> list[Box]:
     """The boxes, largest first, without the tags that would hide a crowded picture."""
 
     def area(box: Box) -> float:
@@ -62,6 +65,6 @@ def named_sparingly(boxes: Sequence[Box]) -> list[Box]:
     ordered = sorted(boxes, key=area, reverse=True)
     largest = {box.colour: box for box in reversed(ordered)}
     return [
-        box if len(boxes) <= MOST_TAGS or box is largest[box.colour] else box._replace(text="")
+        box if len(boxes) <= most or box is largest[box.colour] else box._replace(text="")
         for box in ordered
     ]

@@ -1,8 +1,11 @@
+import sys
 import threading
 import time
+from itertools import count
 
 import pytest
 
+from feedline.storage import concurrency
 from feedline.storage.concurrency import WaitMeter, concurrently
 
 
@@ -34,3 +37,24 @@ def test_a_few_long_waits_among_quick_calls_are_not_a_slow_disk():
     meter = WaitMeter()
     assert not any(meter.is_slow(0.5 if call % 50 == 0 else 2e-5) for call in range(1000))
     assert any(meter.is_slow(0.001) for _ in range(20))
+
+
+@pytest.mark.parametrize(
+    ("blocked", "preempted", "is_slow"), [(0, 1, False), (1, 1, True), (1, 0, True), (0, 0, True)]
+)
+def test_waiting_for_a_core_is_not_a_slow_disk(monkeypatch, blocked, preempted, is_slow):
+    blocks, preemptions = count(0, blocked), count(0, preempted)
+    monkeypatch.setattr(concurrency, "_switches", lambda: (next(blocks), next(preemptions)))
+
+    def work(_):
+        time.sleep(0.005)
+        return threading.current_thread() is not threading.main_thread()
+
+    assert any(concurrently(work, range(12))) == is_slow
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux counts a thread's switches")
+def test_a_call_that_blocks_counts_in_full():
+    stopwatch = concurrency.Stopwatch()
+    time.sleep(0.005)
+    assert stopwatch.seconds() >= 0.005

@@ -1,5 +1,6 @@
 """Making many small requests at once, where each has to wait."""
 
+import sys
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -11,6 +12,35 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 THREADS = 32
+DISK_RATE = 500e6  # bytes a second; a read at this rate has not waited
+
+if sys.platform == "linux":
+    import resource
+
+    def _switches() -> tuple[int, int]:
+        """How often this thread has blocked, and how often it was preempted."""
+        usage = resource.getrusage(resource.RUSAGE_THREAD)
+        return usage.ru_nvcsw, usage.ru_nivcsw
+
+else:
+
+    def _switches() -> tuple[int, int]:
+        return 0, 0
+
+
+class Stopwatch:
+    """Times one call to storage, on the thread that makes it."""
+
+    def __init__(self) -> None:
+        self._switches, self._began = _switches(), time.perf_counter()
+
+    def seconds(self) -> float:
+        """0 for a long call that never blocked and was preempted: it waited only for a core."""
+        seconds = time.perf_counter() - self._began
+        if seconds <= WaitMeter.USUAL:
+            return seconds
+        blocked, preempted = _switches()
+        return 0 if blocked == self._switches[0] and preempted > self._switches[1] else seconds
 
 
 class WaitMeter:
@@ -37,9 +67,9 @@ def concurrently(work: Callable[[T], R], items: Iterable[T], threads: int = THRE
     """
     items, meter = iter(items), WaitMeter()
     for item in items:
-        began, worked = time.perf_counter(), time.thread_time()
+        stopwatch, worked = Stopwatch(), time.thread_time()
         result = work(item)
-        waited = time.perf_counter() - began - (time.thread_time() - worked)
+        waited = stopwatch.seconds() - (time.thread_time() - worked)
         yield result
         if meter.is_slow(waited):
             yield from on_threads(work, items, threads)

@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from queue import SimpleQueue
 
-from feedline.storage.concurrency import WaitMeter
+from feedline.storage.concurrency import DISK_RATE, WaitMeter
 from feedline.storage.ranges import Contents
 from feedline.storage.reader import Reader, context_without_reader
 from feedline.storage.retrying import PASSING, RETRY_WAITS
@@ -19,7 +19,6 @@ from feedline.system.waiting import naming, report_fault
 FilesOf = Callable[[int, int], Iterator[Iterable[str]]]
 
 MOST_BYTES = 64 << 20  # that one process has in flight or waiting
-_DISK_RATE = 500e6  # bytes a second; a read at this rate has not waited
 _TRIAL_EVERY = 30.0  # seconds, after which it is seen whether reads would still wait
 _IDLE_SAMPLES = 512  # that need no read, after which nothing is foreseen until one does
 # A file that was in memory is read again if the cache has dropped it, or holds another scale. Once
@@ -128,7 +127,7 @@ class ReadAhead:
         """Of a read that was made on the spot."""
         if not self.is_on:  # the first reads ahead have only this to go by
             self._usual_size = max(self._usual_size, size)
-        waited = seconds - size / _DISK_RATE
+        waited = seconds - size / DISK_RATE
         if self._meter.is_slow(waited) or (is_remote and waited > 0.005):
             self.is_on, self._until, self._idle = True, time.monotonic() + _TRIAL_EVERY, 0
 

@@ -8,6 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from feedline.errors import BadRecordError
+from feedline.storage.concurrency import Stopwatch
 from feedline.storage.place import ReplacedError, name_key
 from feedline.storage.ranges import Contents, afresh, read_place
 from feedline.storage.retrying import retrying
@@ -65,10 +66,10 @@ class Reader:
         if known and self._ahead and self._ahead.is_on and self._stored(file) & _KEPT:
             self._ahead.note_miss()
         if not (contents := self._ahead.take(file) if self._ahead else None):
-            began = time.perf_counter()
+            stopwatch = Stopwatch()
             contents = retrying(partial(fetch, known=known), file, asked)
             if self._ahead:
-                self._ahead.note_wait(time.perf_counter() - began, len(contents.data), is_url(file))
+                self._ahead.note_wait(stopwatch.seconds(), len(contents.data), is_url(file))
         self._held[file] = contents
         self.note_key(file, contents.key)
         if known and known != contents.key:

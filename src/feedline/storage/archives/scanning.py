@@ -1,11 +1,10 @@
 """Reading through a large range once, from its start to its end."""
 
 import contextlib
-import time
 from collections.abc import Callable, Generator
 from typing import BinaryIO
 
-from feedline.storage.concurrency import WaitMeter, on_threads
+from feedline.storage.concurrency import DISK_RATE, Stopwatch, WaitMeter, on_threads
 from feedline.storage.place import Place
 from feedline.storage.ranges import read_origin
 from feedline.storage.retrying import retrying
@@ -90,10 +89,10 @@ class Scan:
 
     def _read_file(self, file: BinaryIO, offset: int, length: int) -> bytes | None:
         with contextlib.suppress(OSError):
-            began = time.perf_counter()
+            stopwatch = Stopwatch()
             file.seek(self._place.offset + offset)
             data = file.read(length)
-            waited = time.perf_counter() - began - length / 500e6
+            waited = stopwatch.seconds() - length / DISK_RATE
             if len(data) == length and not self._meter.is_slow(waited):
                 return data
         return None

@@ -146,7 +146,7 @@ class RowGroup:
         return None
 
     def read(self, place: Place, name: str) -> bytes:
-        storage, own, origin = current(), self.place(self.first).key, self.file.place
+        storage, own, origin = current(), self.place(self.first).key, self.file.place.origin
         cache, dataset = storage.disk_cache, storage.dataset_of(place.file)
 
         def kept() -> bytes | None:
@@ -170,8 +170,6 @@ class RowGroup:
             _latest.clear()
             _latest[own] = values
             for row, data in enumerate(values, self.first):
-                if is_afresh():
-                    cache.drop(dataset, self.place(row).key, origin)
                 if data:
                     cache.put(dataset, self.place(row).key, data, origin)
             return values[place.offset - self.first]

@@ -1,5 +1,6 @@
 """Where a file's bytes lie, and what storage knows of a file without reading it."""
 
+import time
 from typing import NamedTuple, Protocol, Self
 
 import xxhash
@@ -49,6 +50,11 @@ class Place(NamedTuple):
         """Of the bytes that a read gives, or -1."""
         return self.packing.size if self.packing else self.length
 
+    @property
+    def origin(self) -> "Place":
+        """The range of `file` that the bytes come from, with the version that `file` really has."""
+        return self
+
     def part(self, offset: int, length: int) -> "Place":
         """A plain range within this one."""
         return Place(self.file, self.version, self.offset + offset, length)
@@ -74,6 +80,11 @@ class ReplacedError(FeedlineError):
             f"{self.args[0]} was replaced while it was in use. Run again to read the new one; a "
             "resumed run goes on if it holds the same records."
         )
+
+
+def is_settled(modified: float) -> bool:
+    """Whether a further edit would change the version of a file with this `Stat.modified`."""
+    return abs(time.time() - modified) > SETTLED
 
 
 def name_key(name: str, seed: int = 0) -> int:

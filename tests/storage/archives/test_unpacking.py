@@ -6,6 +6,7 @@ import pytest
 
 from feedline.errors import FeedlineError
 from feedline.storage import files, state
+from feedline.storage.archives.scanning import Scan
 from feedline.storage.archives.unpacking import Unpacked
 from feedline.storage.concurrency import on_threads
 from feedline.storage.disk_cache import upkeep
@@ -97,6 +98,17 @@ def test_a_wrong_checksum_at_the_very_end_is_found(file):
     data[-6] ^= 1
     with pytest.raises(FeedlineError, match=r"a\.tar is cut short or damaged \(CRC"):
         contents(settled(file, data))
+
+
+def test_what_was_unpacked_from_bytes_damaged_on_the_way_is_not_served_later(file, monkeypatch):
+    packed, read = gzip.compress(tar_bytes(MEMBERS), 0), Scan.read
+    settled(file, packed)
+    part = MEMBERS["0.jpg"][:8]
+    with monkeypatch.context() as patch:
+        patch.setattr(Scan, "read", lambda *given: read(*given).replace(part, part[::-1]))
+        with pytest.raises(FeedlineError, match="CRC"):
+            contents(file)
+    assert contents(file) == MEMBERS
 
 
 def test_a_remote_compressed_tar_costs_its_bytes_once(bucket, file):

@@ -3,7 +3,6 @@
 import contextlib
 import errno
 import os
-import time
 from array import array
 from functools import cached_property
 from typing import Any
@@ -19,7 +18,7 @@ from feedline.storage.archives.tars import HEADER, TarScan, is_header, tar_body
 from feedline.storage.archives.unpacking import Unpacked, compression_of
 from feedline.storage.index import Index, kept_index
 from feedline.storage.members import ROOT, Members, is_visible, pack_members
-from feedline.storage.place import SETTLED, Place, Stat
+from feedline.storage.place import Place, Stat, is_settled
 from feedline.storage.retrying import retrying
 from feedline.storage.state import current
 from feedline.system.progress import progress_bar
@@ -89,10 +88,10 @@ def open_archive(address: str, place: Place, modified: float) -> Archive | None:
     version = f"{body.version} {body.length}"
 
     def make() -> tuple[Index, bool]:
-        is_settled = abs(time.time() - modified) > SETTLED
+        keep = is_settled(modified)
         index = (_zip_index if kind == "zip" else _tar_index)(address, body)
         index.facts |= {"kind": kind, "version": version}
-        return index, is_settled
+        return index, keep
 
     index = kept_index(("archive", address), make, lambda kept: kept.facts["version"] == version)
     if compression := index.facts.get("compression"):

@@ -43,6 +43,11 @@ class UnpackedPlace(Place):
     def size(self) -> int:
         return self.length
 
+    @property
+    def origin(self) -> Place:
+        assert isinstance(self.packing, Unpacked)
+        return self.packing.source.origin
+
     def part(self, offset: int, length: int) -> Place:
         return UnpackedPlace(self.file, self.version, self.offset + offset, length, self.packing)
 
@@ -76,17 +81,15 @@ class Unpacked:
 
     def ensure(self, size: int) -> None:
         """Unpack now what has gone of the first `size` bytes; a worker would take too long."""
-        cache, dataset, numbers = current().disk_cache, self._dataset, range(-(-size // BLOCK))
+        numbers = range(-(-size // BLOCK))
         for number in (*numbers[:: len(numbers) // 256 + 1], *numbers[-1:]):
-            if not cache.has(dataset, self._key(number), self._origin):
+            if not self._is_kept(number):
                 self._restore(number)
 
     def can_be_kept(self) -> bool:
         """Unpack it if there is room for its `size`."""
-        cache, last = current().disk_cache, (self.size - 1) // BLOCK
-        if not cache.has(self._dataset, self._key(last), self._origin) and not cache.can_fit(
-            self.size
-        ):
+        last = (self.size - 1) // BLOCK
+        if not (self._is_kept(last) or current().disk_cache.can_fit(self.size)):
             return False
         try:
             self.ensure(self.size)
@@ -116,7 +119,7 @@ class Unpacked:
             told.add(dataset)
             log.info("%s is compressed, so it is unpacked once into the disk cache.", self.address)
         for number, block in enumerate(self.blocks(scan)):
-            entry = (dataset, self._key(number), block, self._origin)
+            entry = (dataset, self._key(number), block, self.source.origin)
             if not (cache.put(*entry) or (cache.can_fit(BLOCK) and cache.put(*entry))):
                 raise self._no_room()
             yield block
@@ -125,16 +128,14 @@ class Unpacked:
     def _dataset(self) -> str:
         return current().dataset_of(self.source.file)
 
-    @property
-    def _origin(self) -> Place:
-        outer = self.source.packing
-        return outer._origin if isinstance(outer, Unpacked) else self.source
-
     def _key(self, number: int) -> int:
         return name_key(self.whole.version, number)
 
+    def _is_kept(self, number: int) -> bool:
+        return current().disk_cache.has(self._dataset, self._key(number), self.source.origin)
+
     def _kept(self, number: int) -> bytes | None:
-        return current().disk_cache.get(self._dataset, self._key(number), self._origin)
+        return current().disk_cache.get(self._dataset, self._key(number), self.source.origin)
 
     def _restore(self, number: int) -> bytes:
         """Whatever else has gone comes back in the same pass."""

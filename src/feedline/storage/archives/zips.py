@@ -134,7 +134,8 @@ def zip_directory(
     starts = np.append(np.unique(offsets), directory)
     ends = starts[np.searchsorted(starts[:-1], offsets, "right")]
     lengths = np.minimum(ends - offsets, packed + _LONGEST_LOCAL)
-    values = (offsets, lengths, sizes, packed, crcs.astype(np.uint32), methods != 0)
+    crcs, deflated = crcs.astype(np.uint32), methods != 0
+    values: list[NDArray[Any]] = [offsets, lengths, sizes, packed, crcs, deflated]
 
     def target(row: int) -> str:
         place = zip_member(body, f"{address}/{paths[row]}", *(v[row].item() for v in values))

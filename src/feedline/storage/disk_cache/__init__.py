@@ -63,15 +63,17 @@ class DiskCache:
         return self.is_on and os.access(self._file(dataset, key, origin), os.R_OK)
 
     def put(self, dataset: str, key: int, data: bytes, origin: Place | None = None) -> bool:
-        """Whether it is kept."""
+        """Whether it is kept. It replaces other bytes under its key, which came damaged."""
         if not self.is_on:
             return False
         account, file = self._account, self._file(dataset, key, origin)
         with self._tolerating():
             if origin and origin.length >= 0:
                 account.drop_other_versions(os.path.dirname(file))  # noqa: PTH120
-            if os.access(file, os.R_OK) and self._read(file, key) is not None:
-                return True
+            if os.access(file, os.R_OK):
+                if self._read(file, key) == data:
+                    return True
+                self._remove(file)
             if not account.spend(cost := space.cost(len(data) + _CHECKSUM)):
                 return False
             try:

@@ -77,6 +77,17 @@ def test_a_folder_a_pattern_an_archive_and_a_bucket_give_the_same(tmp_path, mann
         assert contents(fl.open_source(path)) == expected
 
 
+def test_the_row_groups_of_files_in_a_compressed_archive_all_stay_cached(tmp_path, monkeypatch):
+    monkeypatch.setenv("FEEDLINE_CACHE_DIR", str(tmp_path / "cache"))
+    for number in range(2):
+        shard(tmp_path / f"data/{number}.parquet", OLD)
+    archive = shutil.make_archive(tmp_path / "all", "zip", tmp_path / "data")
+    settle(tmp_path)
+    assert list(contents(fl.open_source(archive)).values()) == 2 * PICTURES
+    monkeypatch.delattr(stored.RowGroup, "_unpacked")
+    assert list(contents(fl.open_source(archive)).values()) == 2 * PICTURES
+
+
 def test_a_verbatim_image_costs_one_request_for_just_its_bytes(tmp_path, bucket):
     source = fl.open_source(bucket.upload(shard(tmp_path / "a.parquet")))
     bucket.proxy.forget()

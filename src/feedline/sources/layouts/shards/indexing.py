@@ -1,7 +1,6 @@
 """A stored index for each shard, so that adding one costs one, and one more that merges them."""
 
 import random
-import time
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -12,7 +11,7 @@ from feedline.sources.layouts.shards.exchange import Exchange, rank_exchange
 from feedline.sources.layouts.shards.finding import Shard
 from feedline.storage.concurrency import concurrently, on_threads
 from feedline.storage.index import Index, found_index, kept_index
-from feedline.storage.place import SETTLED
+from feedline.storage.place import is_settled
 from feedline.storage.urls import is_url
 from feedline.system.progress import progress_bar
 from feedline.system.ranks import rank_and_world_size
@@ -35,7 +34,7 @@ def merged_index(
     identity = ("shards", *settings, *identity)
     if index := found_index(identity, partial(_has_stamp, stamp)):
         return index
-    keep = all(map(_is_settled, shards))
+    keep = all(is_settled(shard.modified) for shard in shards)
     # Before the merged index's lock is taken, so that other ranks work and do not just wait.
     parts = _shard_indexes(shards, settings, scan)
 
@@ -81,7 +80,7 @@ def _shard_index(
 
     def kept(get: Callable[[], Index | None]) -> Index:
         def make() -> tuple[Index, bool]:
-            keep = _is_settled(shard)
+            keep = is_settled(shard.modified)
             index = get() or scan(shard)
             index.facts["stamp"] = stamp
             return index, keep
@@ -120,8 +119,3 @@ def _stamp(shard: Shard) -> int:
 
 def _has_stamp(stamp: int, index: Index) -> bool:
     return bool(index.facts["stamp"] == stamp)
-
-
-def _is_settled(shard: Shard) -> bool:
-    """Whether a further edit would change its version."""
-    return abs(time.time() - shard.modified) > SETTLED

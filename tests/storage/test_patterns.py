@@ -1,3 +1,5 @@
+import errno
+import os
 import shutil
 import subprocess
 
@@ -40,6 +42,20 @@ def test_a_star_stands_for_part_of_one_visible_name(tmp_path, pattern, matches):
     touch(tmp_path, "t-0.tar", "t-1.tar", ".t-0.tar", "t-0xtar", "x.tar", "[x].tar")
     touch(tmp_path, "a/t-0.tar", "b/t-1.tar", "b/c/t-2.tar")
     assert sorted(expand(absolute(tmp_path / pattern))) == matches
+
+
+def test_a_star_does_not_pass_over_a_folder_that_cannot_be_listed(tmp_path, monkeypatch):
+    touch(tmp_path, "a/0.tar", "b/1.tar")
+    scandir = os.scandir
+
+    def refusing(folder):
+        if folder == f"{tmp_path}/b/":
+            raise OSError(errno.EACCES, "Permission denied")
+        return scandir(folder)
+
+    monkeypatch.setattr(os, "scandir", refusing)
+    with pytest.raises(FeedlineError, match="b/ cannot be listed: Permission denied"):
+        expand(absolute(tmp_path / "*/*.tar"))
 
 
 @pytest.mark.parametrize(

@@ -90,7 +90,7 @@ def _matches(folder: str, names_in: Callable[[str], _Entries | None], spelling: 
     start, _, _ = spelling[: spelling.index("*")].rpartition("/")
     part, _, rest = spelling[len(start) :].lstrip("/").partition("/")
     above, prefix = (f"{folder}/{start}", f"{start}/") if start else (folder, "")
-    if (names := names_in(above)) is None and is_url(above):
+    if (names := names_in(above)) is None and (is_url(above) or tree.is_folder(above)):
         names = _entries(above)  # which says why it cannot
     regex = re.compile(".*".join(map(re.escape, part.split("*"))), re.DOTALL)
     found = {prefix + name: entry for name, entry in (names or {}).items() if regex.fullmatch(name)}

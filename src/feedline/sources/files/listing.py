@@ -330,8 +330,8 @@ def walk(folder: Path, suffixes: tuple[str, ...], watch: Watch | None = None) ->
 def is_folder(entry: Entry) -> bool:
     try:
         return entry.is_dir()
-    except OSError:  # a link that leads to itself
-        return False
+    except OSError:  # a link that leads to itself, or a fault of the disk, which this retries
+        return tree.is_folder(entry.path)
 
 
 def _identity(path: str) -> object:

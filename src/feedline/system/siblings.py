@@ -7,7 +7,6 @@ a Linux abstract socket, which vanishes with it, and hands its block to those wh
 import contextlib
 import os
 import socket
-import struct
 import sys
 import threading
 import time
@@ -17,6 +16,7 @@ from hashlib import blake2b
 from feedline.system import memory
 from feedline.system.memory import SharedBlock
 from feedline.system.ranks import job_name
+from feedline.system.sockets import is_same_user
 
 _SERVERS: weakref.WeakSet[socket.socket] = weakref.WeakSet()
 
@@ -78,8 +78,7 @@ def _join(address: str) -> SharedBlock:
 
 
 def _require_same_user(peer: socket.socket) -> None:
-    _, user, _ = struct.unpack("3I", peer.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
-    if user != os.getuid():
+    if not is_same_user(peer):
         raise PermissionError("the other end is another user's")
 
 

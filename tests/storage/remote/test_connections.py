@@ -13,6 +13,7 @@ import psutil
 import pytest
 
 from feedline.storage.remote import client, connections, wire
+from feedline.system.sockets import is_same_user
 from tests.servers.readers import read_and_report, request_process
 
 DATA = bytes(range(256)) * 16
@@ -114,9 +115,9 @@ def test_a_script_may_use_obstore_before_forking_and_leaves_nothing_when_killed(
 def test_only_the_same_user_is_talked_to(monkeypatch):
     ours, theirs = socket.socketpair()
     with ours, theirs:
-        assert wire.is_same_user(ours)
+        assert is_same_user(ours)
         monkeypatch.setattr(os, "geteuid", lambda: os.getuid() + 1)
-        assert not wire.is_same_user(ours)
+        assert not is_same_user(ours)
 
 
 def test_without_abstract_sockets_the_file_is_private_and_is_taken_over(website, monkeypatch):

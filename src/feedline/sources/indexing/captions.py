@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from feedline.sources.indexing.packed import IndexedLayout
 from feedline.sources.record import Record
-from feedline.sources.source import Layout
 from feedline.storage.index import Column, Index
 from feedline.storage.string_column import StringColumn
 
@@ -26,14 +26,13 @@ def pack_captions(records: Iterable[Iterable[str]]) -> dict[str, Column]:
     return {"captions": texts, "caption checksums": np.array(checksums, np.uint32)}
 
 
-class WithCaptions(Layout[Record]):
-    """Mixed into a layout that keeps its index as `_index`. Any labels there are passed over."""
+class WithCaptions(IndexedLayout):
+    """Mixed into a layout, to serve pictures with captions. Any labels there are passed over."""
 
     kind = "images"
-    _index: Index
 
     def _attach(self, index: Index) -> None:
-        super()._attach(index)  # type: ignore[misc]
+        super()._attach(index)
         self.classes, self.labels, self.is_labelled = (), None, True
         self._captions = index.strings("captions") if "captions" in index else None
 

@@ -18,16 +18,11 @@ from feedline.storage.string_column import StringColumn
 _ONE = (str, Path)  # a root that is not `Roots`
 
 
-class PackedLayout(Layout[Record]):
-    """Reads what `pack` made. A pickled copy holds the index and nothing taken out of it."""
+class IndexedLayout(Layout[Record]):
+    """Its records live in an index. A pickled copy holds that and nothing taken out of it."""
 
     def _attach(self, index: Index) -> None:
         self._index = index
-        self._files = index.strings("files")
-        self._prefix = index.facts["prefix"]
-        self._prefixes = index.facts.get("prefixes")
-        self.ids = index.strings("ids")
-        self.classes = index.facts["classes"]
 
     def __getstate__(self) -> Index:
         return self._index
@@ -38,6 +33,18 @@ class PackedLayout(Layout[Record]):
     @cached_property
     def notes(self) -> Sequence[Note]:  # type: ignore[override]
         return [Note(*json.loads(note)) for note in self._index.strings("notes")]
+
+
+class PackedLayout(IndexedLayout):
+    """Reads what `pack` made."""
+
+    def _attach(self, index: Index) -> None:
+        super()._attach(index)
+        self._files = index.strings("files")
+        self._prefix = index.facts["prefix"]
+        self._prefixes = index.facts.get("prefixes")
+        self.ids = index.strings("ids")
+        self.classes = index.facts["classes"]
 
     def file(self, index: int) -> str:
         if odd := self._files[index]:
@@ -89,6 +96,10 @@ def class_order(names: Iterable[str], known: Sequence[str]) -> list[str]:
     return [*known, *sorted(set(names) - set(known))]
 
 
+def packed_notes(notes: Iterable[Note]) -> list[str]:
+    return [json.dumps(note) for note in notes]
+
+
 def pack(
     root: Path | Roots,
     files: Sequence[str],
@@ -128,7 +139,7 @@ def pack_ids(
         {"classes": list(classes), "prefix": prefixes.pop("", ""), "prefixes": prefixes},
         ids=ids,
         files=odd_files,
-        notes=[json.dumps(n) for n in sorted(notes, key=lambda n: (n.kind, n.file, n.line or 0))],
+        notes=packed_notes(sorted(notes, key=lambda n: (n.kind, n.file, n.line or 0))),
         **columns,
     )
 

@@ -20,6 +20,7 @@ from typing import Any
 
 from feedline.errors import FeedlineError
 from feedline.storage.remote import wire
+from feedline.system.sockets import is_same_user
 
 #: The libraries read these from their process's environment, so other values need another process.
 _SETTINGS = (
@@ -50,7 +51,7 @@ class _Pool:
                 connection = socket.socket(socket.AF_UNIX)
                 self.opened.add(connection)
             connection.settimeout(None)  # whatever `setdefaulttimeout` says
-            if not connection.connect_ex(self.address) and wire.is_same_user(connection):
+            if not connection.connect_ex(self.address) and is_same_user(connection):
                 return connection
             self.discard(connection)
             if not self._start():

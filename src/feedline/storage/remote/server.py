@@ -20,6 +20,7 @@ import psutil
 from feedline.errors import FeedlineError, first_line
 from feedline.storage.remote import wire
 from feedline.system.signals import ignore_stop_signals
+from feedline.system.sockets import is_same_user
 
 UNUSED = 10.0  # seconds
 Answer = Callable[..., tuple[Any, Any]]
@@ -78,7 +79,7 @@ def _serve(connection: socket.socket, answer: Answer) -> None:
     try:
         with connection, contextlib.suppress(OSError):
             connection.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 1 << 20)
-            allowed = wire.is_same_user(connection)
+            allowed = is_same_user(connection)
             while allowed:
                 wire.send(connection, *answer(*wire.receive(connection)[0]))
     finally:

@@ -1,10 +1,8 @@
 """Messages between a process and its request process: a pickled value, then raw bytes."""
 
-import os
 import pickle
 import socket
 import struct
-import sys
 from typing import Any
 
 _SIZES = struct.Struct("QQ")
@@ -26,14 +24,6 @@ def receive(connection: socket.socket) -> tuple[Any, bytes]:
     value_size, body_size = _SIZES.unpack_from(head)
     head += _exactly(connection, _SIZES.size + value_size - _FIRST)
     return pickle.loads(head[_SIZES.size :]), _exactly(connection, body_size)
-
-
-def is_same_user(peer: socket.socket) -> bool:
-    """Anyone can reach an abstract socket. Elsewhere, the socket's folder is private."""
-    if sys.platform != "linux":
-        return True
-    _, user, _ = struct.unpack("3I", peer.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
-    return user == os.geteuid()
 
 
 def _exactly(connection: socket.socket, size: int) -> bytes:

@@ -1,6 +1,5 @@
 """Making one index of many shards' own, without a Python object for each record."""
 
-import json
 from collections.abc import Collection, Iterable, Sequence
 from hashlib import blake2b
 from typing import Any
@@ -8,13 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from feedline.sources.indexing.packed import packed_notes
 from feedline.sources.layouts.shards.finding import Shard
 from feedline.sources.source import Note
 from feedline.storage.index import Index
-
-
-def packed_notes(notes: Iterable[Note]) -> list[str]:
-    return [json.dumps(note) for note in notes]
 
 
 def join(

@@ -1,19 +1,17 @@
 """What WebDataset and Parquet share: records that lie in shards, behind one index."""
 
-import json
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, ClassVar, overload
 
 from feedline.sources.files.listing import IMAGE_SUFFIXES, glance
+from feedline.sources.indexing.packed import IndexedLayout
 from feedline.sources.layouts.shards.finding import Shard, find_shards, shard_splits
 from feedline.sources.layouts.shards.indexing import Combine, merged_index
 from feedline.sources.layouts.videos.sequences import VIDEO_SUFFIXES
 from feedline.sources.record import Record
-from feedline.sources.source import Layout, Note
 from feedline.storage import tree
 from feedline.storage.archives.zips import seekable
 from feedline.storage.index import Index
@@ -55,7 +53,7 @@ class ShardIds(Sequence[str]):
             yield from (f"{shard}/{key}" for key in self.keys[first:end])
 
 
-class ShardLayout(Layout[Record]):
+class ShardLayout(IndexedLayout):
     """Records are numbered by shard name and then by position, so their ids are not sorted.
 
     The index holds every record's place, so reading one needs no look at its shard.
@@ -101,7 +99,8 @@ class ShardLayout(Layout[Record]):
         return find_shards(path, split, cls.suffixes)
 
     def _attach(self, index: Index) -> None:
-        self._index, self.ids = index, ShardIds(index)
+        super()._attach(index)
+        self.ids = ShardIds(index)
         self.shard_files, self.sizes = index.strings("shard.addresses"), index["sizes"]
         self._holders = index.strings("shard.holders")
         self._versions = index.strings("shard.versions")
@@ -109,16 +108,6 @@ class ShardLayout(Layout[Record]):
         self.classes = index.facts.get("classes", [])
         self.labels = index["labels"] if "labels" in index else None  # noqa: SIM401
         self.is_labelled = self.labels is not None or self.kind != "labels"
-
-    def __getstate__(self) -> Index:
-        return self._index
-
-    def __setstate__(self, index: Index) -> None:
-        self._attach(index)
-
-    @cached_property
-    def notes(self) -> Sequence[Note]:  # type: ignore[override]
-        return [Note(*json.loads(note)) for note in self._index.strings("notes")]
 
     @property
     def no_labels(self) -> str:

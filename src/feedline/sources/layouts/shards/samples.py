@@ -9,8 +9,7 @@ import numpy as np
 from feedline.errors import FeedlineError, listing
 from feedline.sources.files.listing import IMAGE_SUFFIXES, clean_name
 from feedline.sources.indexing.captions import pack_captions
-from feedline.sources.indexing.packed import class_name
-from feedline.sources.layouts.shards.joining import packed_notes
+from feedline.sources.indexing.packed import class_name, packed_notes
 from feedline.sources.source import Note
 from feedline.storage.archives.faults import LARGEST, too_large
 from feedline.storage.archives.tars import TarMember

@@ -1,10 +1,13 @@
+import json
 import os
+import shutil
 
 import pytest
 
 import feedline as fl
 from feedline.storage import local
 from tests.loader.tiny_plans import assert_make_up, loader_of, plan_of, rest_of, write_photos
+from tests.sources.still_files import coco_content, jpeg, write
 
 
 @pytest.fixture
@@ -33,6 +36,29 @@ def test_a_local_copy_spares_later_passes_and_jobs_the_mounted_disk(pets, monkey
         for batch, wanted in zip(batches, rest_of(loader_of(pets)), strict=True):
             assert_make_up([batch], wanted)
     assert len(opened_by(lambda: rest_of(copying(pets, disk_cache=0)), monkeypatch)[1]) == 16
+
+
+@pytest.mark.parametrize("images", [None, "elsewhere", "elsewhere.zip"])
+def test_a_local_copy_has_the_images_that_an_annotation_file_names(
+    tmp_path, own_cache, monkeypatch, images
+):
+    file = tmp_path / "coco/annotations/train.json"
+    write(tmp_path, {f"{'elsewhere' if images else 'coco/images'}/a.jpg": jpeg()})
+    write(tmp_path, {"coco/annotations/train.json": json.dumps(coco_content())})
+    if images == "elsewhere.zip":
+        shutil.make_archive(tmp_path / "elsewhere", "zip", tmp_path / "elsewhere")
+    source = {"path": file, "images": images and tmp_path / images, "local_copy": True}
+    plan = plan_of(source, {"epochs": 2, "transforms": []}, task="detect", batch_size=1)
+    loader, reads, read = fl.Loader(plan, workers=0, cache=0), [], local.read
+    first = loader.batch(0)
+    monkeypatch.setattr(local, "read", lambda place: reads.append(place) or read(place))
+    assert loader.batch(1).images.equal(first.images)
+    assert not reads
+
+
+def test_a_local_copy_of_a_dataset_of_the_users_is_refused():
+    with pytest.raises(fl.FeedlineError, match="`local_copy` goes with `path`"):
+        plan_of({"dataset": "own:Photos", "local_copy": True})
 
 
 def test_a_file_overwritten_between_jobs_is_not_served_from_its_copy(pets):

@@ -97,6 +97,8 @@ class SourceKeys(Keys):
             )
         if self.dataset is None and self.args:
             raise ValueError("`args` goes with `dataset`, not with `path`")
+        if self.dataset and self.local_copy:
+            raise ValueError("`local_copy` goes with `path`, not with `dataset`")
         if self.dataset and (self.split or self.format or self.options):
             raise ValueError("a `dataset` takes its split and other settings through `args`")
         if self.holdout and self.holdout >= 1 and not float(self.holdout).is_integer():

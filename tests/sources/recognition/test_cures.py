@@ -100,3 +100,9 @@ def test_init_trains_on_test_data_only_if_that_is_the_path(tmp_path):
 def test_init_takes_loose_photos_for_inpainting(tmp_path):
     data = write(tmp_path / "data", LOOSE)
     assert feedline("init", data, "--task", "inpaint", "--out", tmp_path / "plan.yaml").status == 0
+
+
+def test_videos_that_are_to_be_classified_as_images_are_sent_to_their_task(tmp_path):
+    write(tmp_path, {"run/a.mp4": b"1", "walk/b.mp4": b"2"})
+    with pytest.raises(FeedlineError, match=r"It holds videos.*`--task classify_video`"):
+        fl.open_source(tmp_path, task="classify")

@@ -8,21 +8,23 @@ from typing import Any
 from feedline.errors import FeedlineError, listing
 from feedline.sources.files.listing import Roots, clean_name, split_name
 from feedline.sources.files.memory import remembered, remembering
+from feedline.sources.files.split_files import dataset_root
 from feedline.sources.layouts.classes.folders import ClassFolders
 from feedline.sources.layouts.masks.files import MaskFiles
 from feedline.sources.recognition.accounts import Account, account
-from feedline.sources.recognition.choice import LAYOUTS, choose
+from feedline.sources.recognition.choice import Options, choose
 from feedline.sources.recognition.other_files import other_files
+from feedline.sources.recognition.table import LAYOUTS
 from feedline.sources.source import Kind, Layout, Note
 from feedline.storage.archives.archive import SUFFIXES
 from feedline.storage.path import absolute, default_name, enter
-from feedline.storage.urls import can_list
+from feedline.storage.state import current
+from feedline.storage.urls import can_list, is_url
 
 __all__ = [
     *("LAYOUTS", "entered", "explanation", "find_layout", "open_source", "open_split"),
     *("needed_options", "splits_of", "training_split"),
 ]
-Options = Mapping[str, Any]
 
 
 def open_source(
@@ -100,6 +102,7 @@ def open_split(
     """Open `split`. If that is None: `default`, or the whole of a dataset without splits."""
     with remembering():
         path, options = enter(path), entered(options)
+        _extend_local_copy(path, options)
         layout, root = _placed(layout, path, options)
         for option in options.keys() - set(layout.options):
             raise FeedlineError(
@@ -129,6 +132,15 @@ def entered(options: Options) -> dict[str, Any]:
     if "images" in keys and not isinstance(keys["images"], Mapping):
         keys["images"] = _roots(keys["images"])
     return keys
+
+
+def _extend_local_copy(path: Path, options: Options) -> None:
+    """`local_copy` is for all of a source's files, also those that do not lie under its path."""
+    if not is_url(str(path)) and current().is_copied(str(path)):
+        named = [options[key] for key in ("masks", "flow") if key in options]
+        for folder in (dataset_root(path), *options.get("images", {}).values(), *named):
+            if not is_url(str(folder)):
+                enter(folder, local_copy=True)
 
 
 def _roots(images: Any) -> Roots:

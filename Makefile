@@ -1,4 +1,4 @@
-.PHONY: setup demo test lint sanitize seaweedfs
+.PHONY: setup demo test lint sanitize seaweedfs wheel wheel-test
 
 PYTHON ?= python3
 BIN := .venv/bin
@@ -34,5 +34,22 @@ test: lint seaweedfs
 # The C code under ASan and UBSan, built into build/sanitize. `make test` runs the first rounds.
 sanitize: setup
 	$(BIN)/python -m tests.fuzzing.sanitize $(ARGS)
+
+# One wheel for every Python from 3.11, on Linux with this machine's glibc or a later one.
+# It is built from the source distribution, which shows that nothing is missing there.
+wheel:
+	test -x build/tools/bin/pip || $(PYTHON) -m venv build/tools
+	build/tools/bin/pip install --quiet build auditwheel patchelf abi3audit
+	rm -rf build/wheel dist
+	CIBUILDWHEEL=1 build/tools/bin/python -m build --outdir build/wheel
+	PATH="$(CURDIR)/build/tools/bin:$$PATH" auditwheel repair --strip --wheel-dir dist build/wheel/*.whl
+	build/tools/bin/abi3audit --strict dist/*.whl
+	cp build/wheel/*.tar.gz dist
+
+# Installs it outside the checkout, without a compiler or extras, and runs every demo.
+wheel-test: wheel
+	scratch=$$(mktemp -d) && trap 'rm -rf "$$scratch"' EXIT && $(PYTHON) -m venv "$$scratch" \
+		&& CC=false "$$scratch/bin/pip" install --quiet --only-binary :all: dist/*.whl \
+		&& "$$scratch/bin/python" tests/installed.py
 
 include benchmarks/bench.mk

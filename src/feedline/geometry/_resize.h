@@ -260,6 +260,11 @@ static int resize_into(const Py_buffer *source, const Py_buffer *target, const d
     Rows to = {target->buf, target->strides[0], 3 * across.count};
     for (int i = 0; i < across.count; i++) across.first[i] = 3 * (across.first[i] - across.low); /* in `row` */
     simd = simd && from.bytes >= 32;
+#ifdef AVX2
+    /* A touch of each page lets the processor look up all their addresses at once. */
+    for (int y = down.low, rows = 1 + 4096 / (1 + llabs(from.stride)); y < down.high; y += rows)
+        _mm_prefetch((const char *)from.start + y * from.stride, _MM_HINT_T1);
+#endif
 #ifdef AVX512
     if (simd && map[4] > 1 && has_avx512() && (done = resize_avx512(&from, &to, &across, &down))) goto end;
 #endif

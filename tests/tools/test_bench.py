@@ -1,6 +1,8 @@
 import pytest
 
-from feedline.tools.bench import Timings
+import feedline as fl
+from feedline.tools.bench import Timings, bench
+from feedline.training.step import TrainStep
 from tests.cli.running import TINY, feedline, write_classes, write_plan
 
 
@@ -41,3 +43,20 @@ def test_the_advice_follows_the_slowest_part(model, slowest, words):
     parts = {"read": 1, "decode": 1, "transform": 1, slowest: 5}
     advice = " ".join(Timings("main", "cpu", model, {1: 100, 2: 200, 4: 400}, 900, parts).advice)
     assert all(word in advice for word in words)
+
+
+@pytest.mark.parametrize(("stage", "tensors"), [("head", 2), ("all", 52)])
+def test_the_step_has_the_stages_freeze_and_the_models_defaults(plan, monkeypatch, stage, tensors):
+    seen, step = set(), TrainStep.step
+
+    def noting(self, *arguments):
+        learning = sum(each.requires_grad for each in self.model.parameters())
+        seen.add((type(self.optimizer).__name__, learning))
+        return step(self, *arguments)
+
+    monkeypatch.setattr(TrainStep, "step", noting)
+    stages = [{"name": "head", "epochs": 1, "size": 32}, {"name": "all", "epochs": 1, "freeze": []}]
+    keys = {"train": plan.with_name("data"), "model": "torchvision/squeezenet1_1", "batch_size": 4}
+    tuned = fl.Plan(task="classify", stages=stages, freeze="backbone", **keys)
+    bench(tuned, stage, seconds=0, workers=0, cache="0", device="cpu")
+    assert seen == {("AdamW", tensors)}

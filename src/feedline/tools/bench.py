@@ -120,8 +120,8 @@ def _model_rate(
 ) -> float:
     """Whole optimizer steps, on one batch that is on the device already."""
     task = make_task(builder)
-    keys = settle_keys(task, builder.plan, {}, None)
-    model = plan_model(builder, download=False).model.to(device).train()
+    model = plan_model(builder, download=False).model.to(device)
+    keys = settle_keys(task, builder.plan, {}, None, model)
     optimizer = build_optimizer(keys.optimizer, model, device)
     train_step = TrainStep(model, task, optimizer, keys, Group(device))
     batch = builder.make(step, builder.stream.draws(step), LocalBuffer()).batch.to(device)
@@ -132,7 +132,8 @@ def _model_rate(
         outcomes[-1].totals.cpu()  # waits for the device
         return (time.perf_counter() - started) / count
 
-    with torch.backends.cudnn.flags(enabled=True, benchmark=True):
+    freeze = builder.stages[builder.stream.timeline.stage(step)].freeze
+    with train_step.training(freeze), torch.backends.cudnn.flags(enabled=True, benchmark=True):
         run(1 if device.type == "cpu" else 5)  # compiles, and chooses kernels
         return len(batch.ids) / run(max(1, round(seconds / run(1))))
 

@@ -78,10 +78,10 @@ class TrainStep:
         return self.average.model if self.average else self.model
 
     @contextlib.contextmanager
-    def training(self, freeze: Sequence[str]) -> Iterator[None]:
-        """For steps that leave the parts named in `freeze` as they are."""
+    def training(self, freeze: Sequence[str] | None) -> Iterator[None]:
+        """For the steps of a stage with this `freeze`. Without one, the run's own applies."""
         self.model.train()
-        with frozen(self.model, freeze):
+        with frozen(self.model, (self._keys.freeze or ()) if freeze is None else freeze):
             if self._exchange:
                 self._exchange.follow_freezing()
             yield

@@ -170,8 +170,7 @@ class Trainer:
 
     def _train(self, other: Iterable[Any] | None) -> None:
         """One epoch, of the trainer's own data or of `other`."""
-        freeze = self._cursor.stage_at(self._cursor.step).freeze
-        with self._train_step.training((self._keys.freeze or ()) if freeze is None else freeze):
+        with self._train_step.training(self._cursor.stage_at(self._cursor.step).freeze):
             self._take_steps(other)
 
     def _take_steps(self, other: Iterable[Any] | None) -> None:

@@ -20,6 +20,7 @@ from feedline.plan.stage import MultiScale
 from feedline.plan.training import ModelKeys
 from feedline.system.machine import keep_freed_memory
 from feedline.system.terminal import showing_the_log
+from feedline.system.usercode import is_reference
 from feedline.training.checkpoints.run_folder import checkpoint_files
 from feedline.training.logs.training_log import Callback
 from feedline.training.ranks.group import Group
@@ -104,6 +105,8 @@ def plan_model(builder: PlanBatchBuilder, download: bool = True) -> Built:
     with at(f"{done.origin}: model"):
         keys = model_keys(builder)
         settled = new_task(plan.task, done.folder).model_args(builder.recipe)
+        if not is_reference(keys.name or ""):  # it may be a model of the task that `data` names
+            settled = new_task(done.data, done.folder).model_args(builder.recipe) | settled
         keys = keys.model_copy(update={"args": settled | keys.args})
         stages = [part for stage in done.stages for part in stage.parts]
         sizes = [stage.largest_size for stage in (*stages, done.validation)]

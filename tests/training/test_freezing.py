@@ -121,3 +121,13 @@ def test_a_later_stages_mistake_is_found_before_training(colours, freeze, messag
     keys["stages"][2]["freeze"] = freeze
     with pytest.raises(fl.FeedlineError, match=message):
         trainer(keys, parts.Tuned(3, norm=True))
+
+
+def test_fused_sgd_thaws_a_part_that_its_checkpoint_has_no_momentum_for(colours, tmp_path):
+    keys, whole = thawing_keys(colours), parts.Tuned(3)
+    begun, resumed = copy.deepcopy(whole), copy.deepcopy(whole)
+    del keys["optimizer"]["lr_scale"]  # so that one group holds both parts
+    trainer(keys, whole).fit()
+    trainer(keys, begun, out=tmp_path).train_epoch()
+    trainer(keys, resumed, out=tmp_path, optimizer={"fused": True}).fit()
+    torch.testing.assert_close(resumed.state_dict(), whole.state_dict())

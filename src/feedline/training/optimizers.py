@@ -44,7 +44,8 @@ def build_optimizer(
         settings["momentum"] = 0.9
     if keys.weight_decay is not None:
         settings["weight_decay"] = keys.weight_decay
-    if device.type == "cuda" and name in ("adam", "adamw", "sgd") and "foreach" not in keys.args:
+    can_fuse = name in ("adam", "adamw", "sgd") and not keys.args.get("dampening")
+    if device.type == "cuda" and can_fuse and "foreach" not in keys.args:
         settings["fused"] = True  # one kernel, and fp16's overflow check stays on the device
     parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
     groups: list[dict[str, Any]] = [{"params": parameters}]
@@ -65,11 +66,21 @@ def build_optimizer(
     if keys.decay_biases is False and not is_scaled:
         by_shape = [p for p in parameters if p.ndim > 1], [p for p in parameters if p.ndim <= 1]
         vars(optimizer)[_BY_SHAPE] = by_shape
-    if all(map(optimizer.defaults.get, ("fused", "momentum"))) and not keys.args.get("dampening"):
-        # Fused SGD leaves its momentum uninitialised if fp16 overflows in the first step.
-        for parameter in parameters:
-            optimizer.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
+    fill_momentum(optimizer)
     return optimizer
+
+
+def fill_momentum(optimizer: Optimizer) -> None:
+    """Give fused SGD the buffers that it lacks. Without dampening, zeros change no step.
+
+    By itself it makes all or none, which fails when a frozen part begins to learn, and leaves them
+    uninitialised if fp16 overflows in the first step.
+    """
+    for group in optimizer.param_groups:
+        if group.get("fused") and group.get("momentum") and not group.get("dampening"):
+            for parameter in group["params"]:
+                if optimizer.state[parameter].get("momentum_buffer") is None:
+                    optimizer.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
 
 
 def adopt_stored_groups(optimizer: Optimizer, sizes: Sequence[int]) -> None:

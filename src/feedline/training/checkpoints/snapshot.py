@@ -6,7 +6,7 @@ import torch
 from torch import nn
 
 from feedline.errors import FeedlineError, listing
-from feedline.training.optimizers import adopt_stored_groups, match_layouts
+from feedline.training.optimizers import adopt_stored_groups, fill_momentum, match_layouts
 from feedline.training.ranks.group import Group, assign, batch_norm_statistics
 from feedline.training.step import TrainStep
 
@@ -49,6 +49,7 @@ def restore_snapshot(train_step: TrainStep, snapshot: dict[str, Any], group: Gro
         {**train_step.optimizer.state_dict(), "state": before["state"]}
     )
     match_layouts(train_step.optimizer)  # the run may come from a device with another layout
+    fill_momentum(train_step.optimizer)
     if snapshot["scaler"]:
         train_step.scaler.load_state_dict(snapshot["scaler"])
     train_step.updates = snapshot["updates"]

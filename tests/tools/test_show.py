@@ -1,3 +1,6 @@
+from dataclasses import dataclass
+
+import numpy as np
 import pytest
 from PIL import Image
 from typer.testing import CliRunner
@@ -76,3 +79,28 @@ def test_a_path_after_set_is_relative_to_the_working_directory(run, drawn, tmp_p
     monkeypatch.chdir(write_classes(tmp_path / "elsewhere/other").parent)
     assert feedline("show", tmp_path / "plan.yaml", "--set", "train=other").status == 0
     assert drawn[-1].id.startswith("other:train/")
+
+
+@dataclass
+class Crops(fl.Target):
+    crops: np.ndarray
+
+
+class FieldRecipe(fl.ImageRecipe):
+    targets = (Crops,)
+
+
+class Harvest(fl.Task):
+    data = FieldRecipe()
+
+
+def fields():
+    return [{"image": np.full((8, 8, 3), (0, 200, 0), np.uint8), "crops": [1, 2]}] * 2
+
+
+def test_a_label_of_the_users_may_be_called_crops(tmp_path):
+    data, stage = {"dataset": f"{__name__}:fields"}, {"epochs": 1, "size": 8}
+    plan = fl.Plan(task=f"{__name__}:Harvest", train=data, stages=stage, batch_size=2)
+    out = tmp_path / "batch.png"
+    show.show(plan, out, step=0, stage=None, split="train", samples=2)
+    assert (np.asarray(Image.open(out)) == (0, 200, 0)).all(2).sum() == 2 * 288**2

@@ -48,7 +48,7 @@ def cards(
         least, longest = (288, most) if recipe.is_detailed else (192, min(most, 320))
         picture = sized(batch.images[at].movedim(0, -1).numpy(), min(most, least), longest)
         caption = recipe.draw_sample(picture, batch, at, classes)
-        if crops and batch.crops:
+        if crops:
             picture = _side_by_side([group[at] for group in batch.crops.values()], most)
         return picture, caption
 

@@ -38,7 +38,7 @@ def stage_samples(builder: PlanBatchBuilder) -> Html:
         draws = builder.stream.draws(span.first_step)[: row.samples]
         batch = make_aside(builder, span.first_step, draws)
         note = f"Step {span.first_step:,} · {stage_summary(stage, batch)}"
-        shown = cards(builder.recipe, batch, builder.classes, row.side, crops=True)
+        shown = cards(builder.recipe, batch, builder.classes, row.side, crops=bool(stage.crops))
         panels.append(panel(str(stage.name), _gallery(shown, row), note=note))
     return section("What the model sees", tag("div.stack", panels), note="The start of each stage.")
 

@@ -47,9 +47,10 @@ def show(
     if shown < len(draws):
         title += f" · {shown} of {len(draws):,} samples"
     side = min(640, max(128, 2560 // ceil(sqrt(shown))))
-    summary = stage_summary(builder.stages[timeline.stage(step)], batch)
-    drawn = cards(builder.recipe, batch, builder.classes, side, crops=split == "train")
-    _save(sheet(drawn, title, summary), out)
+    keys = builder.stages[timeline.stage(step)]
+    as_crops = split == "train" and bool(keys.crops)
+    drawn = cards(builder.recipe, batch, builder.classes, side, crops=as_crops)
+    _save(sheet(drawn, title, stage_summary(keys, batch)), out)
     return title
 
 

@@ -84,7 +84,8 @@ class UserDataset(Source[Record]):
             return []
         item = self._item(index, key)
         given = (item.get(name) for name in ("image", "mask"))
-        return [str(file_of(each, "")) for each in given if isinstance(each, str | os.PathLike)]
+        files = (file_of(each, "") for each in given if isinstance(each, str | os.PathLike))
+        return [file for file in files if file]
 
     def _where(self, index: int) -> str:
         return f'Item {index} of "{self._reference}"'

@@ -3,7 +3,7 @@
 import zlib
 from array import array
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,7 +29,7 @@ def pack_captions(records: Iterable[Iterable[str]]) -> dict[str, Column]:
 class WithCaptions(IndexedLayout):
     """Mixed into a layout, to serve pictures with captions. Any labels there are passed over."""
 
-    kind = "images"
+    kind: ClassVar[Any] = "images"  # in place of that of the layout that it is mixed into
 
     def _attach(self, index: Index) -> None:
         super()._attach(index)
@@ -49,7 +49,9 @@ class WithCaptions(IndexedLayout):
     @property
     def captioned(self) -> int:
         """How many records have a caption."""
-        return np.count_nonzero(np.diff(self._index["captions.starts"])) if self._captions else 0
+        if not self._captions:
+            return 0
+        return int(np.count_nonzero(np.diff(self._index["captions.starts"])))
 
     def labels_in_use(self) -> Iterable[int]:
         return ()

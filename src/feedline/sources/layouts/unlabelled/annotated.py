@@ -12,7 +12,7 @@ class _WithoutBoxes(WithCaptions):
     @classmethod
     def recognises(cls, path: Path) -> bool:
         """Without splits, the annotations tell nothing that the folder does not."""
-        return super().recognises(path) and (path.is_file() or bool(cls.splits(path)))  # type: ignore[safe-super]
+        return super().recognises(path) and (path.is_file() or bool(cls.splits(path)))
 
 
 class CocoImages(_WithoutBoxes, CocoFiles):

@@ -58,7 +58,7 @@ def _split_folders(path: Path) -> dict[str, Path]:
 def _scan(path: Path, split: str | None, watch: Watch) -> Index:
     tops = {folder.name: name for name, folder in _split_folders(path).items()}
     masks, prefix = _masks(path), os.path.join(path, "")
-    images, texts, others, notes = [], {}, [], []
+    images, texts, others, notes = [], dict[str, str](), [], []
     for name in walk(path, (*IMAGE_SUFFIXES, *_TEXTS, *_LISTS), watch):
         file = prefix + name
         if not name.lower().endswith(IMAGE_SUFFIXES):

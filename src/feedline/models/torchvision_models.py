@@ -19,6 +19,7 @@ from feedline.models.heads import (
     set_head,
     with_rows_by_name,
 )
+from feedline.models.precise_boxes import keep_boxes_precise
 from feedline.models.provider import Provided, Provider, Request
 from feedline.models.roi_outputs import keypoint_weights, use_own_outputs, with_own_outputs
 from feedline.models.timm_models import require_sizes
@@ -54,6 +55,7 @@ class WithoutBackground(nn.Module):
         if net.transform.fixed_size is None:  # SSD's anchors are made for one size
             net.transform.resize = _unchanged
         use_own_outputs(net)
+        keep_boxes_precise(net)
 
     def forward(self, images: list[Tensor], targets: list[dict[str, Tensor]] | None = None) -> Any:
         if targets is not None:

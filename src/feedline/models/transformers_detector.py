@@ -8,6 +8,7 @@ import torch.distributed as dist
 from torch import Tensor, nn
 
 from feedline.errors import FeedlineError
+from feedline.models.precise_boxes import as_float32
 
 #: Those that see only a picture's valid area, and give boxes as fractions of it.
 MASKED = (
@@ -27,6 +28,8 @@ class QueryDetector(nn.Module):
         super().__init__()
         self.net = net
         self.takes_valid = net.config.model_type in MASKED
+        if hasattr(net, "bbox_predictor"):  # under autocast, the sigmoid after it would round boxes
+            net.bbox_predictor.register_forward_hook(as_float32)
 
     def forward(
         self,

@@ -13,7 +13,8 @@ from feedline.report.run_files import METRICS, VALIDATION
 
 Line = dict[str, Any]
 
-_NOT_FIGURES = {"kind", "step", "epoch", "stage", "samples", "skipped"}
+#: What a line of validation has besides its figures.
+NOT_FIGURES = ("kind", "step", "epoch", "stage", "samples", "skipped")
 
 
 class Spike(NamedTuple):
@@ -38,7 +39,7 @@ class History:
         return [
             name
             for name in names
-            if name not in _NOT_FIGURES and "/" not in name and name.split("_")[0] != "loss"
+            if name not in NOT_FIGURES and "/" not in name and name.split("_")[0] != "loss"
         ]
 
     def stages(self) -> list[tuple[int, str]]:

@@ -39,7 +39,8 @@ _TAKEN_AS: dict[type, str] = {
     ClassFolders: "single pictures, for `classify`",
 }
 
-Keys = dict[str, tuple[Any, str]]  #: of a source, each with its value and a comment
+#: Keys of a plan, each with its value and a comment. Stages are lists of such.
+Commented = dict[str, tuple[Any, str]]
 
 
 class Dataset(NamedTuple):
@@ -49,7 +50,7 @@ class Dataset(NamedTuple):
     task: str
     layout: type[Layout[Any]]
     splits: list[str]
-    given: Keys  #: by the user, or for the whole of a table
+    given: Commented  #: by the user, or for the whole of a table
 
     @property
     def name(self) -> str:
@@ -62,7 +63,7 @@ class Dataset(NamedTuple):
         """What it was recognised as, and by which files."""
         return explanation(self.layout, self.path, _values(self.given))
 
-    def open(self, split: str | None) -> tuple[Layout[Any], Keys]:
+    def open(self, split: str | None) -> tuple[Layout[Any], Commented]:
         """The source, and the keys that a plan would have to spell out for it."""
         needed = {} if self.given else needed_options(self.layout, self.path, split)
         keys = needed | self.given
@@ -133,7 +134,7 @@ def _training_source(
     return open_split(layout, path, split, "train", options)
 
 
-def _columns(layout: type[Layout[Any]], path: Path, options: Mapping[str, Any]) -> Keys:
+def _columns(layout: type[Layout[Any]], path: Path, options: Mapping[str, Any]) -> Commented:
     """Those that a plan should name. One of them may hold the splits."""
     if not options:
         return needed_options(layout, path, None)
@@ -143,7 +144,7 @@ def _columns(layout: type[Layout[Any]], path: Path, options: Mapping[str, Any]) 
     return {"columns": (columns, "")} if columns else {}
 
 
-def _values(keys: Keys) -> dict[str, Any]:
+def _values(keys: Commented) -> dict[str, Any]:
     return {key: value for key, (value, _) in keys.items()}
 
 

@@ -7,10 +7,9 @@ from typing import Any
 
 from feedline.errors import FeedlineError, suggest
 from feedline.plan.training import LossKeys
+from feedline.report.history import NOT_FIGURES
 from feedline.system.usercode import is_reference, require_callable, resolve
 from feedline.training.task import Criterion, Metric, Task
-
-_IN_EVERY_LINE = ("kind", "step", "epoch", "stage", "loss", "samples", "skipped")
 
 
 def chosen_loss(keys: LossKeys, folder: Path) -> Criterion | Mapping[str, Any]:
@@ -41,7 +40,7 @@ def chosen_metrics(
             metrics[entry] = None
             continue
         name = entry.partition(":")[2].rpartition(".")[2]
-        if name in (*own, *metrics, *_IN_EVERY_LINE) or name.startswith("loss_"):
+        if name in (*own, *metrics, *NOT_FIGURES, "loss") or name.startswith("loss_"):
             raise FeedlineError(f'"{entry}": another figure is called {name}; rename the function.')
         metrics[name] = resolve(entry, folder)
         require_callable(metrics[name], entry, "as f(scores, truth)", 0, 0)

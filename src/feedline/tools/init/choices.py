@@ -1,10 +1,9 @@
 """What a task chooses for a plan: its model, stages and optimizer, with their comments."""
 
 from importlib.util import find_spec
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-#: Keys of the plan, each with its value and a comment. Stages are lists of such.
-Commented = dict[str, tuple[Any, str]]
+from feedline.tools.recognise import Commented
 
 SMALL = 500  #: records; under so many, the recipes for small data apply, as they were measured
 

@@ -18,7 +18,7 @@ from feedline.sources.source import STILL_KINDS, Layout
 from feedline.sources.subset import SourceSubset
 from feedline.storage import tree
 from feedline.storage.concurrency import concurrently
-from feedline.tools.recognise import UNBALANCED, Dataset, format_of, recognise
+from feedline.tools.recognise import UNBALANCED, Commented, Dataset, format_of, recognise
 
 T = TypeVar("T")
 
@@ -32,7 +32,7 @@ class Entry(NamedTuple):
     dataset: Dataset
     split: str | None
     source: Layout[Any]
-    keys: dict[str, tuple[Any, str]]  #: that it cannot be opened without, each with a comment
+    keys: Commented  #: that it cannot be opened without
 
     @property
     def has_val(self) -> bool:

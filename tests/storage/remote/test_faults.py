@@ -92,7 +92,9 @@ def test_a_key_that_obstore_cannot_name_is_refused_with_the_cure(bucket):
         client.list_folder(bucket.url)
 
 
-@pytest.mark.parametrize("root", ["s3://b", "gs://b", "az://b", f"http://{CLOSED_HOST}"])
+@pytest.mark.parametrize(
+    "root", ["s3://b", "gs://b", "az://b", pytest.param(f"http://{CLOSED_HOST}", id="http")]
+)
 def test_a_server_that_never_answered_is_refused_and_one_that_did_is_waited_for(root):
     with pytest.raises(ReadError, match=r"does not answer \(Connection refused\); check"):
         client.head(f"{root}/a")

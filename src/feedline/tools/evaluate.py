@@ -79,14 +79,15 @@ def evaluate_model(
 def _untrained(
     plan: Plan, other: SourceKeys | None, group: Group
 ) -> tuple[PlanBatchBuilder, nn.Module]:
-    """The model as training would begin with it."""
+    """The plan's model before any training."""
     own = open_data(plan)
     builder = PlanBatchBuilder(plan, _other_data(plan, other, own.classes) if other else own, False)
     keys, model = model_keys(builder), plan_model(builder).model
     if not (keys.pretrained or keys.weights or is_reference(str(keys.name)) or group.rank):
         log.warning("The model has random weights; `pretrained: true` takes the published ones.")
-    targets = some_targets(PlanBatchBuilder(plan, own, training=True))
-    make_task(builder).prepare_model(model, len(own.classes), targets)
+    if not keys.weights:  # or they have brought what the task keeps, such as a regressor's units
+        targets = some_targets(PlanBatchBuilder(plan, own, training=True))
+        make_task(builder).prepare_model(model, len(own.classes), targets)
     return builder, model
 
 

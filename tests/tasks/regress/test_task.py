@@ -10,6 +10,7 @@ import feedline as fl
 from feedline.report.wording import is_best_low
 from feedline.tasks.common.whole_picture import Outputs
 from feedline.tasks.regress.scores import value_scores
+from feedline.tools.evaluate import evaluate_model
 from feedline.tools.export import export_onnx
 from feedline.tools.saved_model import open_model
 from tests.tasks.value_sets import (
@@ -75,6 +76,13 @@ def test_the_report_plots_the_answers_and_shows_the_largest_errors(run):
     assert worst["truth"] == pytest.approx(truth)
     page = (run[0] / "report.html").read_text("utf-8")
     assert all(words in page for words in ("R²", "against the truth", ", taken for "))
+
+
+def test_a_plans_weights_are_measured_in_their_own_units(run):
+    model = {"name": f"{HERE}:linear", "weights": run[0] / "model.safetensors"}
+    plan = plan_of("regress", model=model, train=source("measured", count=3, seed=7))
+    figures = evaluate_model(plan, workers=0, device="cpu")
+    assert figures["rmse"] == pytest.approx(run[1]["rmse"], rel=1e-4)
 
 
 def test_weights_pass_between_a_regressor_and_a_classifier(run, tmp_path):

@@ -30,6 +30,10 @@ def test_a_timm_model_classifies_the_mean_of_its_frames_features():
     assert scales[net.conv1[0].weight] < scales[net.layer4[0].conv1.weight] < scales[net.fc.weight]
 
 
+def test_a_vits_embeddings_are_still_spared_weight_decay():
+    assert {"net.pos_embed", "net.cls_token"} <= set(built(name="test_vit").no_weight_decay())
+
+
 def test_it_starts_from_a_classifier_of_images_and_keeps_its_rows_by_name(tmp_path):
     stills, images = built("abc", "classify", name="test_resnet"), torch.randn(2, 3, 32, 32)
     card = Card("classify", "test_resnet", {}, list("abc"), [32, 32], [], [0], [1], 0)

@@ -27,6 +27,9 @@ class PooledFrames(nn.Module):
         """From [B, T, 3, H, W] to [B, classes]."""
         return self.net(clips.flatten(0, 1)).unflatten(0, (-1, clips.shape[1])).mean(1)
 
+    def no_weight_decay(self) -> list[str]:
+        return [f"net.{name}" for name in getattr(self.net, "no_weight_decay", list)()]
+
     def reset_classifier(self, classes: int) -> None:
         self.net.reset_classifier(classes)
 

@@ -1,6 +1,7 @@
 """What `instances` and `pose` share: training, resuming, ranks, model files and the export."""
 
 import json
+import warnings
 
 import numpy as np
 import onnxruntime
@@ -12,7 +13,8 @@ from feedline.tools.evaluate import evaluate_model
 from feedline.tools.init import write_plan
 from tests.cli.running import feedline
 from tests.media.video_files import moving_frames, write_video
-from tests.tasks.rcnn_plans import KINDS, POINTS, rcnn_keys, write_objects
+from tests.models.tiny import built
+from tests.tasks.rcnn_plans import KINDS, POINTS, TINY, rcnn_keys, write_objects
 from tests.training.parts import assert_identical, lines, train, weights
 from tests.training.processes import run_ranks
 
@@ -131,3 +133,16 @@ def test_init_writes_a_light_model_for_a_cpu_that_check_accepts(trained, tmp_pat
         "resnet18",
     )
     assert feedline("check", tmp_path / "plan.yaml").status == 0
+
+
+def test_the_export_compares_masks_even_if_the_model_sees_nothing_in_its_test_pictures():
+    args = TINY | {"box_score_thresh": 0.999}
+    model = built("instances", 2, name="torchvision/maskrcnn", args=args).eval()
+    model.net.roi_heads.mask_predictor.register_forward_hook(
+        lambda _, __, logits: logits + 3 * torch.jit.is_tracing()
+    )
+    with (
+        warnings.catch_warnings(action="ignore"),
+        pytest.raises(fl.FeedlineError, match="disagrees"),
+    ):
+        fl.tasks.Instances().to_onnx(model, (64, 64), None)

@@ -37,8 +37,12 @@ def annotate(picture: Image.Image, prediction: Mapping[str, Any], classes: Seque
             Box(corners, _colour(name, classes), caption(name, score))
             for corners, name, score in sorted(found, key=lambda each: each[2] or 0)
         ]
-        draw_parts(picture, prediction, classes)
+        has_points = "keypoints" in prediction  # which a tag would hide, as a mask would the tag
+        if not has_points:
+            draw_parts(picture, prediction, classes)
         draw_boxes(picture, boxes, size)
+        if has_points:
+            draw_parts(picture, prediction, classes)
     elif "label" in prediction:
         name, score = prediction["label"], prediction.get("score")
         draw_tag(picture, (0, 0), caption(name, score), _colour(name, classes), size * 3 // 2)

@@ -2,7 +2,7 @@
 
 import argparse
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from statistics import mean, median
 from typing import Any
@@ -76,7 +76,9 @@ def dino(options: argparse.Namespace) -> dict[str, Any]:
     title = (
         "DINO's ten crops: 2 at 224 px and 8 at 96 px, recoloured, of 500 × 375 photos, batch 16"
     )
-    return _measure(options, title, "images/s", peers, _off_and_warm("several_crops", **work))
+    ours = _off_and_warm("several_crops", **work)
+    usual = ["DataLoader + torchvision on Pillow"]  # as in DINO's own code
+    return _measure(options, title, "images/s", peers, ours, also_against=usual)
 
 
 def mosaics(options: argparse.Namespace) -> dict[str, Any]:
@@ -196,6 +198,7 @@ def _measure(
     peers: Contenders,
     ours: Contenders,
     others: Contenders | None = None,
+    also_against: Sequence[str] = (),
 ) -> dict[str, Any]:
     """Ours against the fastest uncached peer, and a warm cache also against the fastest cached."""
     rates = harness.race({**peers, **ours, **(others or {})}, options.rounds, options.seconds)
@@ -205,7 +208,10 @@ def _measure(
     }
     against = {name: [fastest["uncached"], FFCV_JPEG] for name in rates if "feedline" in name}
     against[WARM] = [fastest["uncached"], fastest.get("cached"), FFCV_RAW]
-    against = {name: [each for each in names if each in rates] for name, names in against.items()}
+    against = {
+        name: [each for each in (*names, *also_against) if each in rates]
+        for name, names in against.items()
+    }
     return output.compare(title, unit, rates, against) | {"fastest": fastest}
 
 

@@ -1,6 +1,7 @@
 """Eight consecutive frames from a random place in a video, at 240 × 432, by torchcodec."""
 
 import random
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -39,18 +40,23 @@ class DecodedClips(Clips):
     """Keeps every frame at its final size, so a clip is only copied into its batch."""
 
     def __init__(self, root: str) -> None:
-        from torchcodec.decoders import VideoDecoder
-        from torchvision.transforms.v2.functional import resize
-
         super().__init__(root)
-        self.videos = [  # shared by the forked workers
-            torch.stack([resize(frame, list(SIZE)) for frame in VideoDecoder(file)])
-            for file in self.files
-        ]
+        # Shared by the forked workers.
+        self.videos = [torch.stack(list(_frames(file))) for file in self.files]
 
     def __getitem__(self, index: int) -> torch.Tensor:
         start = random.randint(0, len(self.videos[index]) - FRAMES)
         return self.videos[index][start : start + FRAMES]
+
+
+def _frames(file: Path) -> Iterator[torch.Tensor]:
+    """By OpenCV, which reads these videos from end to end much sooner than torchcodec."""
+    import cv2
+
+    video = cv2.VideoCapture(file)
+    while (frame := video.read()[1]) is not None:
+        small = cv2.resize(frame, SIZE[::-1], interpolation=cv2.INTER_AREA)
+        yield torch.from_numpy(small).permute(2, 0, 1).flip(0)
 
 
 def torchcodec(root: str, batch_size: int, cache: bool = False) -> Feed:

@@ -114,7 +114,10 @@ def masks(options: argparse.Namespace, what: str, root: Path) -> dict[str, Any]:
 
 def clips(options: argparse.Namespace) -> dict[str, Any]:
     work: dict[str, Any] = {"root": data.real("videos"), "batch_size": 4}
-    peers = _both("DataLoader + torchcodec", "clips:torchcodec", **work)
+    peers = {
+        "DataLoader + torchcodec": _peer("clips:torchcodec", **work),
+        **_both("DataLoader + OpenCV", "clips:opencv", **work),
+    }
     title = "Clips of videos: 8 consecutive frames at 240 × 432, batch 4"
     # A clip's cost varies a hundredfold with its distance from a key frame, so turns are longer.
     longer = argparse.Namespace(rounds=options.rounds, seconds=2 * options.seconds)

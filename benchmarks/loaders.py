@@ -235,4 +235,4 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=3, help="imagenet gets two thirds more")
     parser.add_argument("--seconds", type=float, default=2, help="the least length of a turn")
-    output.run("loaders", WORKS, parser)
+    output.run("loaders", WORKS, parser, only_by_name=("flowers", "masks"))

@@ -15,10 +15,17 @@ import torch
 Benchmark = Callable[[argparse.Namespace], dict[str, Any]]
 
 
-def run(name: str, benchmarks: Mapping[str, Benchmark], parser: argparse.ArgumentParser) -> None:
+def run(
+    name: str,
+    benchmarks: Mapping[str, Benchmark],
+    parser: argparse.ArgumentParser,
+    only_by_name: Sequence[str] = (),
+) -> None:
     """Run the benchmarks named on the command line, saving the results after each."""
     names = ", ".join(benchmarks)
-    parser.add_argument("names", nargs="*", metavar="NAME", help=f"{names} (default: all)")
+    usual = [each for each in benchmarks if each not in only_by_name]
+    default = f"all but {', '.join(only_by_name)}" if only_by_name else "all"
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"{names} (default: {default})")
     parser.add_argument("--json", type=Path, default=Path(f"runs/benchmarks/{name}.json"))
     options = parser.parse_args()
     if unknown := set(options.names) - set(benchmarks):
@@ -26,7 +33,7 @@ def run(name: str, benchmarks: Mapping[str, Benchmark], parser: argparse.Argumen
     options.json.parent.mkdir(parents=True, exist_ok=True)
     print(machine(), flush=True)
     results, start = {}, time.perf_counter()
-    for each in options.names or benchmarks:
+    for each in options.names or usual:
         results[each] = benchmarks[each](options)
         options.json.write_text(json.dumps({"machine": machine(), "results": results}, indent=1))
     print(f"\nSaved {options.json}, after {(time.perf_counter() - start) / 60:.1f} minutes")

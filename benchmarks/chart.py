@@ -9,21 +9,21 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from benchmarks.loaders import FILLING, FIRST_OFF, OFF, SECOND_JOB, WARM
+from benchmarks.loaders import FFCV_JPEG, FILLING, FIRST_OFF, OFF, SECOND_JOB, WARM
 
+PASSES = (FILLING[0], FIRST_OFF, SECOND_JOB, OFF)
 LIGHT, DARK = "#7aa6d6", "#1f5fa8"
 
 
 def draw(results: Path, picture: Path) -> None:
     saved = json.loads(results.read_text())
     works = {work["title"].partition(":")[0]: work for work in saved["results"].values()}
-    passes = {
-        name.removeprefix("feedline, "): _ratio(saved["results"]["imagenet"], name, "uncached")
-        for name in (FILLING[0], FIRST_OFF, SECOND_JOB, OFF)
-    }
+    photos = saved["results"]["imagenet"]
+    rows = {name.removeprefix("feedline, "): name for name in PASSES}
+    passes = {label: _ratio(photos, name, "uncached") for label, name in rows.items()}
     heights = [len(passes), len(works)]
     figure = Figure(figsize=(9, 1.9 + 0.3 * sum(heights)), layout="constrained")
-    panels = figure.subplot_mosaic([["passes", "."], ["off", "warm"]], height_ratios=heights)
+    panels = figure.subplot_mosaic([["passes", "ffcv"], ["off", "warm"]], height_ratios=heights)
     panels["passes"].sharex(panels["off"])
     _bars(panels["passes"], "Crops of 500 × 375 photos,\nagainst uncached peers", passes, LIGHT)
     off = {label: _ratio(work, OFF, "uncached") for label, work in works.items()}
@@ -31,8 +31,15 @@ def draw(results: Path, picture: Path) -> None:
     warm = {label: _ratio(work, WARM, "cached") for label, work in works.items()}
     _bars(panels["warm"], "Cache warm,\nagainst peers with a cache", warm, DARK)
     panels["warm"].tick_params(labelleft=False)
+    if FFCV_JPEG in photos["rounds"]:
+        ffcv = {label: photos["ratios"][name][FFCV_JPEG] for label, name in rows.items()}
+        _bars(panels["ffcv"], "The same against FFCV,\non its converted JPEGs", ffcv, LIGHT)
+        panels["ffcv"].set_xlim(panels["off"].get_xlim())
+        panels["ffcv"].tick_params(labelleft=False)
+    else:
+        panels["ffcv"].remove()
     figure.suptitle("feedline's loading rate, as a multiple of the fastest peer's", fontsize=12)
-    note = f"Peers read the same files, unconverted. DALI on the CPU. {saved['machine']}"
+    note = f"DALI ran on the CPU. {saved['machine']}"
     figure.supxlabel(note, fontsize=8, color="#555555")
     figure.savefig(picture, dpi=120)
 

@@ -1,11 +1,21 @@
 """What `init` writes for a Mask R-CNN or a Keypoint R-CNN."""
 
+from collections.abc import Callable
 from math import ceil
+from typing import NamedTuple
 
-from feedline.tools.init.choices import Choice, Commented, Setting, clamp, model_choice, multiple
+from feedline.tools.init.choices import (
+    SMALL,
+    Choice,
+    Commented,
+    Setting,
+    clamp,
+    model_choice,
+    multiple,
+)
 from feedline.tools.init.survey import Survey
 
-LEAST_STEPS = 20  #: in an epoch; fewer pictures are gone through several times
+LEAST_SAMPLES = 80  #: in an epoch; fewer pictures are gone through several times
 
 #: A model whose step takes a CPU under a second.
 LIGHT = {
@@ -21,31 +31,38 @@ LIGHT = {
 }
 
 
-def choose(data: Survey, setting: Setting, kind: str) -> Choice:
-    """`kind` is maskrcnn or keypointrcnn."""
-    gpu, batch_size = setting.gpu, 8 if setting.gpu and data.records >= 500 else 4
-    longest = clamp(multiple(max(data.size), 32), 128, 800 if gpu else 256)
+class Schedule(NamedTuple):
+    longest: int  #: side of a picture
+    batch_size: int
+    steps: int
+
+
+def choose(
+    data: Survey,
+    setting: Setting,
+    kind: str,
+    on_cpu: Schedule,
+    stages: Callable[[int, Commented], list[Commented]],
+) -> Choice:
+    """`kind` is maskrcnn or keypointrcnn. `stages` is given the epochs, and the key `size`."""
+    gpu = setting.gpu
+    longest, batch_size, steps = (
+        Schedule(800, 8 if data.records >= SMALL else 4, 20_000) if gpu else on_cpu
+    )
+    longest = clamp(multiple(max(data.size), 32), 128, longest)
     size = [32 * ceil(side * longest / max(data.size) / 32) for side in data.size]
-    repeat = ceil(LEAST_STEPS * batch_size / data.records)
-    epoch_steps = data.records * repeat // batch_size
-    epochs = clamp((20_000 if gpu else 600) // epoch_steps, 12 if gpu else 2, 50)
+    repeat = ceil(LEAST_SAMPLES / data.records)
+    epochs = clamp(steps // (data.records * repeat // batch_size), 12 if gpu else 2, 50)
     epochs *= 1 if setting.pretrained else 2
-    affine = {"affine": {"scale": [0.75, 1.25], "degrees": 10}}
-    stage: Commented = {
-        "name": ("main", ""),
-        "epochs": (epochs, ""),
-        "size": (size, "height and width, as most pictures are shaped; raise it for small objects"),
-        "transforms": ([affine, "hsv", "flip"], ""),
-    }
     if gpu:
         others = f"torchvision/{kind} takes a timm `backbone` under `args`"
         model = model_choice(f"torchvision/{kind}_resnet50_fpn", setting, others)
     else:
         keys = {"name": f"torchvision/{kind}", "pretrained": setting.pretrained, "args": LIGHT}
         model = {"model": (keys, "made light for a CPU; `backbone` is any of timm's")}
-    return Choice(
-        batch_size, [stage], model | {"val_every": (max(1, epochs // 5), "epochs")}, repeat
-    )
+    shape = "height and width, as most pictures are shaped; raise it for small objects"
+    every: Commented = {"val_every": (max(1, epochs // 5), "epochs")}
+    return Choice(batch_size, stages(epochs, {"size": (size, shape)}), model | every, repeat)
 
 
 def demo_model(kind: str) -> str:

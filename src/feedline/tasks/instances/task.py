@@ -32,9 +32,9 @@ class Instances(Detect):
         return {"model": "torchvision/maskrcnn_resnet50_fpn"}
 
     def suggest_plan(self, data: Any, setting: Any) -> Any:
-        from feedline.tasks.detect.rcnn_choices import choose
+        from feedline.tasks.instances.choices import choose
 
-        return choose(data, setting, "maskrcnn")
+        return choose(data, setting)
 
     def write_demo(self, folder: Path) -> str:
         from feedline.tasks.instances import demo

@@ -47,9 +47,9 @@ class Pose(Detect):
         return graph
 
     def suggest_plan(self, data: Any, setting: Any) -> Any:
-        from feedline.tasks.detect.rcnn_choices import choose
+        from feedline.tasks.pose.choices import choose
 
-        return choose(data, setting, "keypointrcnn")
+        return choose(data, setting)
 
     def write_demo(self, folder: Path) -> str:
         from feedline.tasks.pose import demo

@@ -35,6 +35,11 @@ def real_data():
     return folder
 
 
+def pytest_make_parametrize_id(val, argname):
+    """Archives hold the time, and the test processes must agree on the tests' names."""
+    return argname if isinstance(val, bytes) else None
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu"):
         import torch

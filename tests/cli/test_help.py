@@ -27,5 +27,5 @@ def test_the_version_names_the_back_ends():
     heads = [line.split()[0] for line in out.splitlines()]
     assert (status, heads) == (
         0,
-        ["feedline", "torch", "JPEG:", "resampling:", "PNG", "other", "video:"],
+        ["feedline", "torch", "JPEG:", "resampling:", "PNG", "outlines:", "other", "video:"],
     )

@@ -1,6 +1,6 @@
 """Store a small unfinished run of each kind of task: `python -m tests.formats.store_runs`.
 
-Each archive in `runs/` has a plan, its data, a checkpoint, a model file and what that predicts.
+Each archive in `tasks/` has a plan, its data, a checkpoint, a model file and what that predicts.
 One that exists is never written again, since it stands for what users have stored.
 """
 
@@ -19,7 +19,7 @@ from feedline.system.yamlfile import dump_yaml
 from feedline.training.run import plan_model
 from tests.models.tiny import model_keys
 
-RUNS = Path(__file__).with_name("runs")
+RUNS = Path(__file__).with_name("tasks")
 VIT = {"name": "test_vit", "args": {"embed_dim": 4, "depth": 1, "num_heads": 1, "patch_size": 8}}
 RCNN = {"backbone": "test_resnet", "channels": 4, "head": [4], "box_batch_size_per_image": 8}
 RCNN |= {"rpn_post_nms_top_n_train": 20, "rpn_post_nms_top_n_test": 10, "smallest_anchor": 8}

@@ -26,7 +26,7 @@ LIGHT = {
     "rpn_pre_nms_top_n_train": 300,
     "rpn_pre_nms_top_n_test": 300,
     "rpn_post_nms_top_n_train": 200,
-    "rpn_post_nms_top_n_test": 100,
+    "rpn_post_nms_top_n_test": 300,  # with fewer, small objects crowd out the large
     "box_batch_size_per_image": 64,
 }
 

@@ -19,7 +19,8 @@ def read_limited(file: str | Path, limit: int) -> bytes:
     found = tree.stat(str(file))
     if found and (size := found.size) > limit:
         raise FeedlineError(
-            f"{file} has {size >> 20:,} MB; a file of its kind may have up to {limit >> 20:,} MB."
+            f"{file} has {size >> 20:,} MB; a file of its kind may have up to "
+            f"{limit / 2**20:,.0f} MB."
         )
     return read_bytes(str(file))
 

@@ -42,7 +42,7 @@ from feedline.storage.tree import entries
 _MASK_FOLDERS = {"masks", "annotations", "labels"}
 _UNSORTED = {*PLAIN_WORDS, "unknown", "unlabeled", "unlabelled", "all"}
 _NO_CLASSES = {*SIDE_FOLDERS, "images", "imgs", "labels", "unlabeled", "unlabelled", "unsorted"}
-_TRUTHS = {"label", "labels", "annotations", "gt", "groundtruth"}
+_TRUTHS = {"labels", "annotations", "gt", "groundtruth"}  # but a "label" is a thing to photograph
 _MASK_MARK = re.compile(r"(?i)[_-]mask(_\d+)?$")
 
 

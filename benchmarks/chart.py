@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from benchmarks.loaders import FFCV_JPEG, FILLING, FIRST_OFF, OFF, SECOND_JOB, WARM
 
-PASSES = (FILLING[0], FIRST_OFF, SECOND_JOB, OFF)
+PASSES = (*FILLING, FIRST_OFF, SECOND_JOB, OFF)
 LIGHT, DARK = "#7aa6d6", "#1f5fa8"
 
 
@@ -25,16 +25,19 @@ def draw(results: Path, picture: Path) -> None:
     figure = Figure(figsize=(9, 1.9 + 0.3 * sum(heights)), layout="constrained")
     panels = figure.subplot_mosaic([["passes", "ffcv"], ["off", "warm"]], height_ratios=heights)
     panels["passes"].sharex(panels["off"])
+    panels["ffcv"].sharex(panels["off"])
     _bars(panels["passes"], "Crops of 500 × 375 photos,\nagainst uncached peers", passes, LIGHT)
     off = {label: _ratio(work, OFF, "uncached") for label, work in works.items()}
     _bars(panels["off"], "Cache off, later passes,\nagainst uncached peers", off, LIGHT)
-    warm = {label: _ratio(work, WARM, "cached") for label, work in works.items()}
-    _bars(panels["warm"], "Cache warm,\nagainst peers with a cache", warm, DARK)
+    warm = {
+        label: min(_ratio(work, WARM, peers) for peers in work["fastest"])
+        for label, work in works.items()
+    }
+    _bars(panels["warm"], "Cache warm,\nagainst peers, cached or not", warm, DARK)
     panels["warm"].tick_params(labelleft=False)
     if FFCV_JPEG in photos["rounds"]:
         ffcv = {label: photos["ratios"][name][FFCV_JPEG] for label, name in rows.items()}
         _bars(panels["ffcv"], "The same against FFCV,\non its converted JPEGs", ffcv, LIGHT)
-        panels["ffcv"].set_xlim(panels["off"].get_xlim())
         panels["ffcv"].tick_params(labelleft=False)
     else:
         panels["ffcv"].remove()

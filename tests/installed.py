@@ -29,8 +29,8 @@ def main(folder):
     Path(folder, "train.parquet").write_bytes(b"PAR1")
     plan, model = "feedline-demo/classify/plan.yaml", "model=transformers/facebook/dinov2-small"
     needs = {
-        "parquet": ["check", "train.parquet"],
-        "cloud": ["check", "http://127.0.0.1:9/data.zip"],
+        "parquet": ["init", "train.parquet"],
+        "cloud": ["init", "http://127.0.0.1:9/data.zip"],
         "transformers": ["train", plan, "--set", model, "--out", "run"],
         "onnx": ["export", "feedline-demo/classify/run"],
     }

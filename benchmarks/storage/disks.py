@@ -3,6 +3,7 @@
 import argparse
 from contextlib import ExitStack
 from functools import partial
+from statistics import mean
 from typing import Any
 
 from benchmarks import data, harness, output, scale
@@ -11,6 +12,7 @@ from benchmarks.storage.runner import Runner
 from benchmarks.storage.setting import Figures, compare, interleave, slow_disk, start, written
 
 LOCAL, SLOW = "local disk", "slow disk"
+TURNS = 10  # short ones in a round of `archives`, whose rates differ by less than a machine drifts
 
 
 def one_pass(runner: Runner, source: dict[str, Any], samples: int, **options: Any) -> Figures:
@@ -93,8 +95,16 @@ def archives(options: argparse.Namespace) -> dict[str, Any]:
             "args": {"root": loose["path"]},
         },
     }
-    with ExitStack() as stack:
-        runner, count = start(stack), formats.count(copies)
-        turns = {name: partial(one_pass, runner, each, count) for name, each in sources.items()}
-        rounds = interleave(turns, options.rounds)
-    return compare("On the local disk", rounds, dict.fromkeys(list(sources)[1:], "loose files"))
+    contenders = {
+        name: harness.Contender(
+            "storage.ours:later_passes", {"source": source, "samples": formats.count(copies)}
+        )
+        for name, source in sources.items()
+    }
+    turns = harness.race(contenders, TURNS * options.rounds, seconds=0.3)
+    rates = {
+        name: [mean(each[at : at + TURNS]) for at in range(0, len(each), TURNS)]
+        for name, each in turns.items()
+    }
+    against = dict.fromkeys(list(sources)[1:], "loose files")
+    return output.compare("On the local disk, after the first pass", "images/s", rates, against)

@@ -58,7 +58,7 @@ def batches(loader: fl.Loader) -> Iterator[Any]:
 def planned(task: str, root: str, batch_size: int, cache: bool) -> Feed:
     work = plan(task, root, batch_size)
     with fl.Loader(work, workers=WORKERS, cache=CACHE if cache else 0) as loader:
-        yield from _feed(batches(loader), task)
+        yield from feed_of(batches(loader), task)
 
 
 def later_passes(root: str, batch_size: int, cache: bool) -> Feed:
@@ -76,14 +76,14 @@ def job(
     stage = {"epochs": len(passes), **STAGES["classify"]}
     work = fl.Plan(task="classify", batch_size=batch_size, train=root, seed=seed, stages=[stage])
     with fl.Loader(work, workers=WORKERS, cache=cache) as loader:
-        rates = {name: rate_to_the_end(_feed(loader, "classify")) for name in passes}
+        rates = {name: rate_to_the_end(feed_of(loader, "classify")) for name in passes}
         ids = [name for step in range(len(loader)) for name in loader.ids(step)]
     if len(set(ids)) < len(ids):
         raise ValueError("The first pass met some photos twice: give a whole number of batches.")
     return rates
 
 
-def _feed(batches: Iterable[Any], task: str) -> Feed:
+def feed_of(batches: Iterable[Any], task: str) -> Feed:
     for batch in batches:
         getattr(batch, "masks", None)  # those of instances are expanded when they are read
         yield from delivered([batch.images], STAGES[task]["size"])

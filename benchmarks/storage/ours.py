@@ -9,7 +9,7 @@ import feedline as fl
 from benchmarks import feeds
 from benchmarks.data import photos
 from benchmarks.storage.measuring import BATCH, measure
-from benchmarks.timing import WORKERS, Feed, delivered
+from benchmarks.timing import WORKERS, Feed
 from feedline.media import verdict_files
 
 STAGE = feeds.STAGES["classify"]
@@ -44,18 +44,15 @@ def passes(source: dict[str, Any], samples: list[int], **options: Any) -> list[d
     """Of one new loader: its figures for each number of `samples` in turn."""
     shutil.rmtree(verdict_files.root(), ignore_errors=True)  # of the turns before
     with loader_of(source, **options) as loader:
-        feed = _feed(loader)
+        feed = feeds.feed_of(feeds.batches(loader), "classify")
         return [measure(feed, each, WORKERS) for each in samples]
 
 
 def later_passes(source: dict[str, Any], samples: int) -> Feed:
     """From when the first pass, of this many `samples`, is over."""
     with loader_of(source) as loader:
-        yield from islice(_feed(loader), samples // BATCH + 1, None)
-
-
-def _feed(loader: fl.Loader) -> Feed:
-    return delivered((batch.images for batch in feeds.batches(loader)), STAGE["size"])
+        feed = feeds.feed_of(feeds.batches(loader), "classify")
+        yield from islice(feed, samples // BATCH + 1, None)
 
 
 def imports(source: dict[str, Any]) -> None:

@@ -101,6 +101,19 @@ def test_a_damaged_entry_is_a_miss_and_can_be_put_again(harm):
     assert fill(cache, "a", [1, 2]) == kept(cache, "a") == [1, 2]
 
 
+def test_an_entry_that_is_read_while_it_is_written_is_kept(monkeypatch):
+    cache, other, write, seen = DiskCache(), DiskCache(), os.write, []
+
+    def read_first(descriptor, data):
+        if len(data) > len(data_of(1)):  # the entry, not the ledger
+            seen.append(other.get("a", 1))
+        return write(descriptor, data)
+
+    monkeypatch.setattr(os, "write", read_first)
+    assert fill(cache, "a", [1]) == kept(other, "a") == [1]
+    assert seen == [None]
+
+
 def test_only_datasets_that_no_job_uses_make_way_and_the_longest_unused_first():
     for age, dataset in enumerate(["live", "old", "recent"]):
         fill(DiskCache(BOUND), dataset, range(25))

@@ -131,6 +131,7 @@ class DiskCache:
         return f"{folder}/{name[-2]}/{name}"
 
     def _read(self, file: str, key: int) -> bytes | None:
+        """What fails its checksum may still be being written, so only `put` replaces it."""
         try:
             descriptor = os.open(file, os.O_RDONLY | space.BINARY)
             try:
@@ -143,10 +144,7 @@ class DiskCache:
         except OSError:
             return None
         data = whole[:-_CHECKSUM]
-        if _checksum(data, key) == whole[-_CHECKSUM:]:
-            return data
-        self._remove(file)
-        return None
+        return data if _checksum(data, key) == whole[-_CHECKSUM:] else None
 
     def _write(self, dataset: str, file: str, whole: bytes) -> int:
         """The bytes that it costs. What a kill leaves of an entry fails its checksum."""
